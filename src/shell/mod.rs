@@ -1,0 +1,41 @@
+//! Shell text to plan.
+
+mod plan;
+
+use std::path::Path;
+
+pub use plan::*;
+
+/// The longest command text that is analysed, in bytes.
+pub const MAX_TEXT: usize = 1 << 20;
+/// The deepest nesting that is analysed: substitutions, groups and shells within shells.
+pub const MAX_NESTING: usize = 64;
+
+/// What is known when the text starts to run.
+#[derive(Debug, Clone)]
+pub struct Start<'a> {
+    pub cwd: Cwd,
+    pub home: &'a Path,
+    /// Variables whose values are known, such as `TMPDIR`. Every other one is unknown.
+    pub variables: &'a [(String, String)],
+    /// `$0`, `$1` and so on.
+    pub arguments: &'a [Word],
+    /// How many shells and wrappers are already around this text.
+    pub depth: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum LimitExceeded {
+    #[error("the command is longer than the limit of 1 MiB")]
+    Length,
+    #[error("the command is nested deeper than the limit of {MAX_NESTING}")]
+    Nesting,
+}
+
+/// Text that does not parse gives a plan with a [`Step::Opaque`].
+pub fn plan(text: &str, _start: &Start) -> Result<Plan, LimitExceeded> {
+    let (text, why) = (text.to_owned(), "shell text is not analysed".to_owned());
+    Ok(Plan {
+        steps: vec![Step::Opaque { text, why }],
+    })
+}

@@ -1,0 +1,9 @@
+//! Text that came from an agent: carrying it, showing it and keeping tokens out of it.
+
+mod bytes;
+mod mask;
+mod visible;
+
+pub use bytes::{from_bytes, from_os, to_bytes, to_path};
+pub use mask::{is_secret_name, mask_tokens, mask_values};
+pub use visible::{visible, visible_line};
