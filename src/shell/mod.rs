@@ -22,6 +22,15 @@ pub struct Start<'a> {
     pub arguments: &'a [Word],
     /// How many shells and wrappers are already around this text.
     pub depth: usize,
+    pub dialect: Dialect,
+}
+
+/// Which shell reads the text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Bash,
+    /// Bash, dash or zsh. Where they differ, the plan covers each reading.
+    Any,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +39,8 @@ pub enum LimitExceeded {
     Length,
     #[error("the command is nested deeper than the limit of {MAX_NESTING}")]
     Nesting,
+    #[error("the command's loops, functions and expansions unfold into too much to analyse")]
+    Unfolding,
 }
 
 /// Text that does not parse gives a plan with a [`Step::Opaque`].

@@ -39,6 +39,9 @@ pub struct Invocation {
     pub stdin: Stdin,
     /// The environment variables, not set by the text, whose values the words hold.
     pub variables: Vec<String>,
+    /// A builtin such as `cd`, `export A=1`, `read` or `[[`, in a form that prints no variable.
+    /// Whatever else it does is in the other steps.
+    pub bookkeeping: bool,
 }
 
 /// One argument, after quote removal and every expansion that can be done without running anything.
@@ -50,16 +53,20 @@ pub enum Word {
     Unknown(Unknown),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Unknown {
     /// As it was written.
     pub source: String,
-    /// What the value is certain to start with.
+    /// What the value is certain to start with. If it splits, that is the first word.
     pub prefix: String,
+    /// With `producer` or `numeric`, all that follows the unknown part. A number in it reads `0`.
+    pub suffix: String,
     /// Whether it can become no word, or several.
     pub splits: bool,
     /// The step whose output is the unknown part, as for `$(git ls-files)`.
     pub producer: Option<usize>,
+    /// The unknown part is an integer, as for `$$`. Arithmetic can make it negative.
+    pub numeric: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
