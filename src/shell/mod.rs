@@ -1,6 +1,19 @@
 //! Shell text to plan.
+//!
+//! `syntax` parses the text. `walk` then follows every path through it, with a [`state::State`]
+//! that holds what is certain at each point, and writes down the steps that it meets.
 
+mod braces;
+mod builtins;
+mod fields;
+mod output;
 mod plan;
+mod state;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod value;
+mod walk;
 
 use std::path::Path;
 
@@ -18,7 +31,7 @@ pub struct Start<'a> {
     pub home: &'a Path,
     /// Variables whose values are known, such as `TMPDIR`. Every other one is unknown.
     pub variables: &'a [(String, String)],
-    /// `$0`, `$1` and so on.
+    /// `$0`, `$1` and so on. Empty if they are not known.
     pub arguments: &'a [Word],
     /// How many shells and wrappers are already around this text.
     pub depth: usize,
@@ -44,9 +57,12 @@ pub enum LimitExceeded {
 }
 
 /// Text that does not parse gives a plan with a [`Step::Opaque`].
-pub fn plan(text: &str, _start: &Start) -> Result<Plan, LimitExceeded> {
-    let (text, why) = (text.to_owned(), "shell text is not analysed".to_owned());
-    Ok(Plan {
-        steps: vec![Step::Opaque { text, why }],
-    })
+pub fn plan(text: &str, start: &Start) -> Result<Plan, LimitExceeded> {
+    if text.len() > MAX_TEXT {
+        return Err(LimitExceeded::Length);
+    }
+    if start.depth > MAX_NESTING {
+        return Err(LimitExceeded::Nesting);
+    }
+    walk::Walker::new(text, start).plan(text)
 }
