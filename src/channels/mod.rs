@@ -1,0 +1,1 @@
+//! Approvals in chat.

@@ -1,0 +1,91 @@
+//! What several commands print alike.
+
+use std::io::{self, Write};
+
+use console::{StyledObject, style};
+use serde::Serialize;
+
+use crate::approval::Request;
+use crate::catalog::Class;
+use crate::daemon::Health;
+use crate::policy::Verdict;
+use crate::text::{visible, visible_line};
+
+/// `println!` that gives an error, and does not panic, when the reader has gone.
+macro_rules! say {
+    ($($argument:tt)*) => {
+        std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{}\n", format_args!($($argument)*)))
+    };
+}
+pub(super) use say;
+
+pub fn json_line(mut to: impl Write, value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    to.write_all(&line)
+}
+
+pub fn verdict(verdict: Verdict) -> StyledObject<Verdict> {
+    match verdict {
+        Verdict::Allow => style(verdict).green(),
+        Verdict::Confine => style(verdict).cyan(),
+        Verdict::Review | Verdict::Ask => style(verdict).yellow(),
+        Verdict::Deny => style(verdict).red(),
+    }
+}
+
+pub fn class(class: Class) -> StyledObject<Class> {
+    match class {
+        Class::Read | Class::Work => style(class).green(),
+        Class::Code => style(class).cyan(),
+        Class::Escape => style(class).yellow(),
+        Class::Danger => style(class).red(),
+    }
+}
+
+/// A label and its value, in two columns.
+pub fn fact(label: &str, value: impl std::fmt::Display) -> io::Result<()> {
+    say!(
+        "{:12} {}",
+        style(label).dim(),
+        visible_line(&value.to_string())
+    )
+}
+
+pub fn health(health: &Health) -> io::Result<()> {
+    let name = if health.ok {
+        style(&health.name).dim()
+    } else {
+        style(&health.name).red()
+    };
+    say!("{name:12} {}", visible_line(&health.detail))?;
+    health
+        .fix
+        .iter()
+        .try_for_each(|fix| say!("{:12} fix: {}", "", visible_line(fix)))
+}
+
+/// The whole request. A bar before each line of the command keeps it from passing for a fact.
+pub fn request(request: &Request) -> io::Result<()> {
+    say!("{} {}", style("request").dim(), style(&request.id).bold())?;
+    for line in visible(&request.command).split('\n') {
+        say!("  {} {}", style("│").dim(), style(line).bold())?;
+    }
+    request
+        .facts()
+        .into_iter()
+        .try_for_each(|(label, value)| say!("  {:9} {}", style(label).dim(), visible_line(&value)))
+}
+
+/// A span such as `30m`, `8h` or `7d`.
+pub fn parse_span(text: &str) -> Result<jiff::Span, String> {
+    let span = text
+        .parse::<jiff::Span>()
+        .ok()
+        .filter(|span| span.is_positive());
+    span.ok_or_else(|| "expected a length of time such as 30m, 8h or 7d".to_owned())
+}
+
+pub fn from_now(span: jiff::Span) -> anyhow::Result<jiff::Timestamp> {
+    Ok(jiff::Zoned::now().checked_add(span)?.timestamp())
+}

@@ -1,0 +1,1 @@
+//! Nodes and their gateway, over NATS.

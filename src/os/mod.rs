@@ -1,0 +1,8 @@
+//! What the kernel knows and enforces. The library's only unsafe code is here.
+
+#![allow(unsafe_code)]
+
+pub mod environment;
+pub mod paths;
+pub mod process;
+pub mod spawn;

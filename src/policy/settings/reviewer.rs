@@ -1,0 +1,7 @@
+//! The `reviewer` table.
+
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reviewer {}
