@@ -7,6 +7,7 @@ pub mod confine;
 pub mod control;
 mod exec;
 pub mod fleet;
+pub mod guard;
 mod hook;
 mod operator_hooks;
 mod pipeline;

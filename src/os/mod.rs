@@ -2,7 +2,9 @@
 
 #![allow(unsafe_code)]
 
+pub mod confine;
 pub mod environment;
+pub mod guard;
 pub mod paths;
 pub mod process;
 pub mod spawn;

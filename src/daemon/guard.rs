@@ -1,0 +1,1 @@
+//! The execs that only the guard sees.

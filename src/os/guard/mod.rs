@@ -1,0 +1,1 @@
+//! A seccomp notification on every exec below an agent.
