@@ -1,9 +1,13 @@
 //! The audit log: one record for each decision, written before the command starts.
 
+mod query;
+
 use rusqlite::types::Type;
 use rusqlite::{Connection, Result, Row, params};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
+
+pub use query::Filter;
 
 use super::Store;
 use crate::catalog::Class;
