@@ -110,7 +110,13 @@ impl<'w> Arguments<'w> {
             return false;
         };
         let is_help = match &self.entry.help {
-            Some(flags) => flags.contains(last),
+            // To a subcommand, `-v` or `-h` often means something else.
+            Some(flags) => {
+                flags.contains(last)
+                    && (self.parents.is_empty()
+                        || last.ends_with("-help")
+                        || (last == "-h" && !self.has("-h")))
+            }
             None => last == "--help" || (last == "--version" && self.parents.is_empty()),
         };
         let verbs = if self.entry.verbs.is_empty() {

@@ -15,7 +15,12 @@ impl Call<'_, '_> {
             return;
         }
         self.effect(Effect::Signal);
-        let by_name = arguments.entry.title != "kill";
+        let program = arguments.words[0]
+            .as_written()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
+        let by_name = program != "kill";
         let own_job = |word: &Word| word.as_written().starts_with('%');
         if !by_name && !arguments.operands.is_empty() && arguments.operand_words().all(own_job) {
             return self.raise(Class::Work, "signals the line's own jobs");
@@ -38,7 +43,7 @@ impl Call<'_, '_> {
                 name.starts_with("execgate")
                     || name.contains("execgate daemon")
                     || (!name.is_empty()
-                        && arguments.entry.title == "pkill"
+                        && program == "pkill"
                         && pattern::may_match_file(&format!("*{name}*"), "execgate"))
             }
             Word::Known(pid) => !self.scope.remote && is_gate_process(pid),
