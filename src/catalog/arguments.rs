@@ -19,6 +19,8 @@ pub struct Arguments<'w> {
     pub before_dashes: Option<usize>,
     /// The first flag that the entry does not list.
     pub unlisted: Option<usize>,
+    /// Whether a flag was taken as safe only because of a lone `*`.
+    pub has_unnamed_flags: bool,
     /// The first word that is not known yet and may turn out to be a flag.
     pub may_be_flag: Option<usize>,
 }
@@ -32,6 +34,8 @@ pub struct Given<'w> {
     pub role: Role,
     /// False if the word only may mean this flag, as a shortened one does.
     pub certain: bool,
+    /// Whether it belongs to a parent alone.
+    pub leading: bool,
 }
 
 impl<'w> Arguments<'w> {
@@ -99,6 +103,7 @@ impl<'w> Arguments<'w> {
             operands: Vec::new(),
             before_dashes: None,
             unlisted: None,
+            has_unnamed_flags: false,
             may_be_flag: None,
         }
     }
@@ -176,6 +181,7 @@ impl<'w> Arguments<'w> {
                 .flags
                 .binary_search_by(|flag| flag.name.as_str().cmp(name));
             Some(&entry.flags[at.ok()?])
+                .filter(|flag| !flag.leading || std::ptr::eq(entry, self.entry))
         })
     }
 
@@ -225,7 +231,7 @@ impl<'w> Arguments<'w> {
         self.not_listed(index);
         let longer = self.entries().flat_map(|entry| &entry.flags);
         let longer: Vec<_> = longer
-            .filter(|flag| name.starts_with("--") && flag.name.starts_with(name))
+            .filter(|flag| name.starts_with("--") && !flag.leading && flag.name.starts_with(name))
             .collect();
         for flag in longer {
             let next = self
@@ -242,6 +248,7 @@ impl<'w> Arguments<'w> {
                 value_index: index,
                 role: flag.role,
                 certain: false,
+                leading: flag.leading,
             });
         }
         index
@@ -311,11 +318,13 @@ impl<'w> Arguments<'w> {
             value_index,
             role: flag.role,
             certain,
+            leading: flag.leading,
         });
         value_index
     }
 
     fn not_listed(&mut self, index: usize) {
+        self.has_unnamed_flags = true;
         let subcommand_may_follow = self.operands.is_empty() && !self.entry.subcommands.is_empty();
         let last_word = index + 1 == self.words.len();
         if !self.entry.any_flag || (subcommand_may_follow && !last_word) {

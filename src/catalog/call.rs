@@ -156,7 +156,11 @@ impl<'l, 'a> Call<'l, 'a> {
         if let Program::Local(path) = self.part.program.clone() {
             self.runs_code("runs a program that the agent could have written");
             // A project's launcher, such as gradlew, is judged as the tool that it starts.
-            self.program_file(&path, words, tool.is_none());
+            self.program_file(
+                &path,
+                words,
+                tool.is_none_or(|tool| tool.class != Class::Code),
+            );
         }
         match tool {
             Some(tool) => self.known_tool(tool, words),
@@ -168,7 +172,47 @@ impl<'l, 'a> Call<'l, 'a> {
                     self.program_file(&path, words, true);
                 }
                 self.destructive_words(words, 1);
+                self.may_wrap(words);
             }
+        }
+    }
+
+    /// A program that is not known may be a wrapper, or a tool in other letters on a file system that ignores case.
+    fn may_wrap(&mut self, words: &[Word]) {
+        let starts_command =
+            |word: &Word| matches!(known(word), Some("git" | "sh" | "bash" | "zsh" | "find"));
+        let Some(mut command) = words.iter().map(known).collect::<Option<Vec<_>>>() else {
+            return;
+        };
+        let lower = command[0].to_ascii_lowercase();
+        match words.iter().position(starts_command) {
+            _ if lower != command[0] && self.line.catalog.tool(&lower).is_some() => {
+                command[0] = &lower
+            }
+            Some(start) if start > 0 => drop(command.drain(..start)),
+            _ => return,
+        }
+        self.word = None;
+        self.embedded_command(&shell_words::join(command));
+    }
+
+    /// The words after the script at `index`. Some scripts, such as `manage.py`, are in the catalogue.
+    pub fn script_arguments(&mut self, words: &[Word], index: usize) {
+        let name = words[index]
+            .as_written()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
+        let catalog = self.line.catalog;
+        match catalog
+            .tool(name)
+            .filter(|tool| tool.class >= Class::Code && !tool.subcommands.is_empty())
+        {
+            Some(tool) => {
+                self.known_tool(tool, &words[index..]);
+                self.every_word_is_dangerous = true;
+            }
+            None => self.destructive_words(words, index + 1),
         }
     }
 
@@ -194,7 +238,18 @@ impl<'l, 'a> Call<'l, 'a> {
             _ => Arguments::parse(tool, words, |word| self.may_be_flag(word)),
         };
         let entry = arguments.entry;
-        self.part.entry = Some(entry.title.clone());
+        let mut title = words[0]
+            .as_written()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        title.extend(
+            arguments.head[1..]
+                .iter()
+                .flat_map(|&index| [" ", words[index].as_written()]),
+        );
+        self.part.entry = Some(title);
         if arguments.asks_for_help() {
             if self.part.class == Class::Read {
                 self.part.reason = "only prints help or a version".to_owned();
@@ -204,6 +259,23 @@ impl<'l, 'a> Call<'l, 'a> {
         let ruling = arguments.ruling();
         self.apply(&ruling);
         self.open_questions(&arguments, &ruling);
+        self.printed = match ruling
+            .prints
+            .filter(|_| !arguments.has_unnamed_flags && arguments.may_be_flag.is_none())
+        {
+            Some(Prints::Name) => Printed::Name,
+            Some(Prints::Lines) if arguments.operands.is_empty() => {
+                self.input().printed.some_lines()
+            }
+            _ => Printed::Unknown,
+        };
+        if tool.title == "tee"
+            && let Printed::Text(text) = self.input().printed
+        {
+            self.content = Content::Text(text.to_string());
+        } else if self.line.has_downloaded && self.input().downloaded {
+            self.content = Content::Downloaded;
+        }
         self.roles(&arguments, &ruling);
         self.word = None;
         if let Some(handler) = entry.handler {
@@ -261,13 +333,6 @@ impl<'l, 'a> Call<'l, 'a> {
             if marks.changes_gate == Some(true) {
                 self.hazard(Hazard::ChangeGate, "answers or changes the gate");
             }
-        }
-        match (ruling.prints, self.input().printed) {
-            (Some(Prints::Name), _) => self.printed = Printed::Name,
-            (Some(Prints::Lines), input @ (Printed::Name | Printed::Listing(_))) => {
-                self.printed = input
-            }
-            _ => {}
         }
     }
 

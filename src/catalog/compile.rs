@@ -78,11 +78,12 @@ impl Node {
     fn insert(&mut self, path: &[&str], table: &Table, line: usize) {
         let Some((level, rest)) = path.split_first() else {
             for (&class, names) in &table.sub {
-                let mut listed = Table::default();
-                listed.class = Some(class);
                 self.children.push(Node {
                     names: items(names),
-                    tables: vec![listed],
+                    tables: vec![Table {
+                        class: Some(class),
+                        ..Table::default()
+                    }],
                     listed: true,
                     line,
                     ..Node::default()
@@ -234,7 +235,13 @@ impl Node {
             handler: self.last(|table| table.handler).or_else(|| parent?.handler),
         };
         let mut known = inherited_flags.to_vec();
-        known.extend(entry.flags.iter().map(|flag| flag.name.as_str()));
+        known.extend(
+            entry
+                .flags
+                .iter()
+                .filter(|flag| !flag.leading)
+                .map(|flag| flag.name.as_str()),
+        );
         let children = self.children.iter().filter(|child| !child.names.is_empty());
         let subcommands: Result<_, _> = children
             .map(|child| child.build(Some(&entry), &known))
@@ -262,6 +269,12 @@ impl Node {
                     name: name.to_owned(),
                     arity,
                     role,
+                    leading: self.tables.iter().any(|table| {
+                        table
+                            .before_subcommand
+                            .split_whitespace()
+                            .any(|own| own == name)
+                    }),
                 },
             );
             Ok(())
@@ -338,6 +351,11 @@ impl Node {
             class: when.class,
             reason: when.reason.clone(),
             operands: self.operands(&when.operands)?,
+            takes: when
+                .takes
+                .iter()
+                .flat_map(|(&role, list)| items(list).into_iter().map(move |name| (name, role)))
+                .collect(),
             default_operand: when.default_operand.clone(),
             marks: when.marks(),
             prints: when.prints,
@@ -368,6 +386,7 @@ fn flag_tests(list: &str) -> Vec<FlagTest> {
     let test = |item: &str| {
         let (name, value) = match item.split_once('=') {
             Some((name, "")) => (name, Some("*")),
+            Some((name, "?")) => (name, None),
             Some((name, value)) => (name, Some(value)),
             None => (item, None),
         };

@@ -7,6 +7,8 @@ use super::pattern;
 use crate::shell::Word;
 
 const DESTRUCTIVE_VERBS: &str = "delete destroy drop reset purge wipe erase terminate truncate prune nuke flush flushall flushdb rm rmi";
+/// Flags whose value is a name or a message, whatever word it is.
+const SELECTS_BY_NAME: &str = "-k -m -run --grep --filter --name --test --tests --testNamePattern";
 /// How many operands are searched for such a verb.
 const VERB_REACH: usize = 4;
 
@@ -21,6 +23,8 @@ pub struct Ruling<'w> {
     pub operands: Option<&'w Operands>,
     pub default_operand: Option<&'w str>,
     pub prints: Option<Prints>,
+    /// Roles that replace those of these flags.
+    pub takes: &'w [(String, Role)],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +60,7 @@ impl<'w> Arguments<'w> {
             operands: entry.operands.as_ref(),
             default_operand: entry.default_operand.as_deref(),
             prints: entry.prints,
+            takes: &[],
         };
         let mut decided = None;
         let own = entry.conditions.iter().map(|condition| (condition, true));
@@ -68,7 +73,7 @@ impl<'w> Arguments<'w> {
                     && !(condition.flag.is_empty() && condition.operand.is_empty())
             });
         for (condition, own) in own.chain(inherited.map(|condition| (condition, false))) {
-            let (holds, word) = self.test(condition);
+            let (holds, word) = self.test(condition, own);
             let lowers = condition.class.is_some_and(|class| class < base);
             let sure = holds == Holds::Yes && self.unlisted.is_none() && self.may_be_flag.is_none();
             if holds == Holds::Maybe {
@@ -92,7 +97,14 @@ impl<'w> Arguments<'w> {
                     .as_deref()
                     .or(ruling.default_operand);
                 ruling.prints = condition.prints.or(ruling.prints);
+                if !condition.takes.is_empty() {
+                    ruling.takes = &condition.takes;
+                }
             }
+        }
+        let by_verb = word.is_some() && base > entry.class;
+        if by_verb && decided < Some(base) {
+            (decided, ruling.reason, ruling.word) = (None, None, word);
         }
         ruling.class = decided.unwrap_or(base);
         if ruling.reason.is_none() {
@@ -119,7 +131,10 @@ impl<'w> Arguments<'w> {
             }
             None => last == "--help" || (last == "--version" && self.parents.is_empty()),
         };
-        let verbs = if self.entry.verbs.is_empty() {
+        let verbs = if self.entry.verbs.is_empty()
+            || self.entry.class <= Class::Code
+            || self.entry.help.is_none()
+        {
             0
         } else {
             self.operands.len()
@@ -174,7 +189,7 @@ impl<'w> Arguments<'w> {
     }
 
     /// Also returns the word that made it hold.
-    fn test(&self, condition: &Condition) -> (Holds, Option<usize>) {
+    fn test(&self, condition: &Condition, own: bool) -> (Holds, Option<usize>) {
         let count = self.operands.len();
         let open_count = || {
             self.operand_words().any(|word| match word {
@@ -200,13 +215,13 @@ impl<'w> Arguments<'w> {
             (!condition.operand.is_empty())
                 .then(|| self.test_operands(&self.operands, &condition.operand)),
             (!condition.first.is_empty()).then(|| self.test_operands(first, &condition.first)),
-            (!condition.flag.is_empty()).then(|| self.test_flags(&condition.flag)),
+            (!condition.flag.is_empty()).then(|| self.test_flags(&condition.flag, own)),
         ];
         for (result, index) in found.into_iter().flatten() {
             (holds, word) = (holds.min(result), index);
         }
         if holds > Holds::No {
-            holds = holds.min(self.test_flags(&condition.unless).0.not());
+            holds = holds.min(self.test_flags(&condition.unless, own).0.not());
             holds = holds.min(self.test_operands(first, &condition.not_first).0.not());
         }
         (holds, word)
@@ -221,9 +236,13 @@ impl<'w> Arguments<'w> {
         results.max().unwrap_or((Holds::No, None))
     }
 
-    fn test_flags(&self, tests: &[FlagTest]) -> (Holds, Option<usize>) {
+    fn test_flags(&self, tests: &[FlagTest], own: bool) -> (Holds, Option<usize>) {
         let mut best = (Holds::No, None);
-        for given in &self.flags {
+        for given in self
+            .flags
+            .iter()
+            .filter(|given| !(given.leading && own && !self.parents.is_empty()))
+        {
             for test in tests {
                 let named = match self.entry.style {
                     Style::Words => pattern::matches(
@@ -277,11 +296,17 @@ impl Entry {
 
 /// The index of an argument that tells a tool to destroy something: `delete`, `db:reset`, `--purge`.
 pub fn destructive_word(words: &[Word]) -> Option<usize> {
-    let mut operands = 0;
+    let (mut operands, mut selects_tests) = (0, false);
     words.iter().position(|word| {
         let Some(text) = known(word) else {
             return false;
         };
+        if std::mem::replace(
+            &mut selects_tests,
+            pattern::any_matches(SELECTS_BY_NAME, text),
+        ) {
+            return false;
+        }
         if let Some(flag) = text.strip_prefix('-') {
             return pattern::any_matches(
                 "-delete -delete-all -destroy -purge -wipe -erase -drop",

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use super::call::Call;
 use super::output::Listing;
 use super::paths::{Content, Resolved, is_descriptor, unescape, within};
-use super::walk::{Filter, Found};
+use super::protected::holds_agent_settings;
+use super::walk::{Filter, Found, Reach};
 use super::{Class, Effect, Hazard, Place, Target, pattern};
 use crate::shell::{Cwd, Word};
 use crate::text::{from_os, to_path};
@@ -67,7 +68,12 @@ impl Call<'_, '_> {
                     } else {
                         files.expand(&base, pattern)?
                     };
-                    for path in [literal].iter().chain(&matches) {
+                    // Nothing removes or moves `..`.
+                    for path in [literal].iter().chain(
+                        matches
+                            .iter()
+                            .filter(|path| follow_last || !path.ends_with("..")),
+                    ) {
                         paths.push(files.resolve(path, follow_last)?);
                     }
                 }
@@ -160,7 +166,14 @@ impl Call<'_, '_> {
     fn read(&mut self, real: &Resolved, certain: bool) {
         let context = self.line.context;
         let path = real.path.clone();
-        if real.names().any(|name| context.is_secret(name)) {
+        // An operand such as `item.key` is more often a name than a file.
+        let is_file = || {
+            certain
+                || !context.is_local(&path)
+                || from_os(path.file_name().unwrap_or_default()).starts_with('.')
+                || path.exists()
+        };
+        if real.names().any(|name| context.is_secret(name)) && is_file() {
             self.doubt_unless_sent(format!("reads the secrets in {}", from_os(&path)));
             self.effect(Effect::Read(Target {
                 path,
@@ -175,7 +188,7 @@ impl Call<'_, '_> {
     /// Scripts often load `.env`. Confinement hides it from them, unless they cannot be confined.
     fn doubt_unless_sent(&mut self, reason: String) {
         match self.part.entry.as_deref() {
-            Some("source") => self.doubt(Class::Danger, reason),
+            Some("source" | ".") => self.doubt(Class::Danger, reason),
             _ => self.raise(Class::Danger, reason),
         }
     }
@@ -188,10 +201,16 @@ impl Call<'_, '_> {
         {
             return;
         }
-        let found = self
-            .line
-            .files
-            .find(root, filter, false, &|path| context.is_secret(path));
+        let found = self.line.files.find(
+            root,
+            filter,
+            if filter.takes_links {
+                Reach::WorkTree
+            } else {
+                Reach::OwnFiles
+            },
+            &|path| context.is_secret(path),
+        );
         if found.incomplete && holds_home {
             self.raise(
                 Class::Danger,
@@ -286,6 +305,9 @@ impl Call<'_, '_> {
                 Class::Code,
                 "may change any file in the workspace, git's and the agents' too",
             );
+        }
+        if holds_agent_settings(&real.path) {
+            self.raise(Class::Code, "may change an agent's settings");
         }
         self.line.files.filled.insert(real.path.clone());
     }
@@ -387,8 +409,9 @@ impl Call<'_, '_> {
                         false
                     }
                     Use::Mention | Use::Read | Use::ReadTree(_) => {
-                        let found =
-                            files.find(&real.path, filter, false, &|path| context.is_secret(path));
+                        let found = files.find(&real.path, filter, Reach::WorkTree, &|path| {
+                            context.is_secret(path)
+                        });
                         let odd_names = found.odd_names;
                         self.read(&real, true);
                         self.reach_secrets(found);
@@ -403,7 +426,7 @@ impl Call<'_, '_> {
                         let matters = |path: &Path| {
                             !context.is_local(path) || context.write_protection(path).is_some()
                         };
-                        let found = files.find(&real.path, filter, !filter.skips_hidden, &matters);
+                        let found = files.find(&real.path, filter, Reach::GitToo, &matters);
                         self.write(&real);
                         for path in found.paths {
                             self.write(&Resolved {

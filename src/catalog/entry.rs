@@ -37,6 +37,8 @@ pub struct Flag {
     pub name: String,
     pub arity: Arity,
     pub role: Role,
+    /// Whether subcommands do not have it.
+    pub leading: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -159,6 +161,7 @@ pub struct Condition {
     pub class: Option<Class>,
     pub reason: Option<String>,
     pub operands: Option<Operands>,
+    pub takes: Vec<(String, Role)>,
     pub default_operand: Option<String>,
     pub marks: Marks,
     pub prints: Option<Prints>,

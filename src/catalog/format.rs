@@ -16,13 +16,13 @@ macro_rules! with_marks {
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
             $(pub $field: $kind,)*
-            network: Option<bool>,
-            privilege: Option<bool>,
-            signals: Option<bool>,
-            needs_host: Option<bool>,
-            opens_session: Option<bool>,
-            writes_git: Option<bool>,
-            changes_gate: Option<bool>,
+            pub network: Option<bool>,
+            pub privilege: Option<bool>,
+            pub signals: Option<bool>,
+            pub needs_host: Option<bool>,
+            pub opens_session: Option<bool>,
+            pub writes_git: Option<bool>,
+            pub changes_gate: Option<bool>,
         }
 
         impl $name {
@@ -46,6 +46,7 @@ with_marks!(Table {
     bare: Option<Class>,
     reason: BTreeMap<Class, String>,
     flags: String,
+    before_subcommand: String,
     takes: BTreeMap<Role, String>,
     operands: Option<String>,
     default_operand: Option<String>,
@@ -68,6 +69,7 @@ with_marks!(When {
     operand: String,
     first: String,
     not_first: String,
+    takes: BTreeMap<Role, String>,
     min_operands: Option<usize>,
     max_operands: Option<usize>,
     class: Option<Class>,

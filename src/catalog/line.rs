@@ -8,7 +8,7 @@ use super::call::Call;
 use super::effects::Use;
 use super::output::Output;
 use super::paths::{Content, Files};
-use super::{Catalog, Class, Context, Kind, Part};
+use super::{Catalog, Class, Context, Effect, Kind, Part};
 use crate::shell::{
     self, Access, Assignment, Cwd, Dialect, Invocation, LimitExceeded, MAX_NESTING, MAX_TEXT,
     Redirection, Start, Stdin, Step, Word,
@@ -29,6 +29,8 @@ pub struct Line<'a> {
     pub has_downloaded: bool,
     /// Whether a descriptor may be open on a file, so that writing `/dev/fd/N` could write it.
     pub has_input_files: bool,
+    /// Whether the line has pointed `TMPDIR` elsewhere.
+    pub has_moved_temporary: bool,
     /// The scripts that have been read, each with the folder it ran in.
     pub scripts_seen: Vec<(PathBuf, Cwd, Vec<Word>)>,
     bytes_left: usize,
@@ -94,6 +96,7 @@ impl<'a> Line<'a> {
             outputs: Vec::new(),
             has_downloaded: false,
             has_input_files: false,
+            has_moved_temporary: false,
             scripts_seen: Vec::new(),
             bytes_left: MAX_UNFOLDED,
         }
@@ -184,15 +187,26 @@ impl<'a> Line<'a> {
         let base = self.outputs.len();
         self.outputs.resize(base + steps.len(), Output::default());
         self.parts.reserve(steps.len());
+        // The files to which the next command's output goes.
+        let mut redirected = Vec::new();
         for (index, mut step) in steps.into_iter().enumerate() {
             renumber(&mut step, base);
             match step {
                 Step::Run(invocation) => {
-                    self.outputs[base + index] = self.run(invocation, scope)?
+                    let output = self.run(invocation, scope)?;
+                    let files = redirected.drain(..).filter(|_| output.downloaded);
+                    self.files
+                        .written
+                        .extend(files.map(|file| (file, Content::Downloaded)));
+                    self.outputs[base + index] = output;
                 }
                 Step::Redirect(redirection) => {
                     self.spend(redirection.target.as_written().len())?;
                     let part = self.redirection(redirection, scope);
+                    redirected.extend(part.effects.iter().filter_map(|effect| match effect {
+                        Effect::Write(file) => Some(file.path.clone()),
+                        _ => None,
+                    }));
                     self.parts.push(part);
                 }
                 Step::Assign(assignment) => self.assignment(&assignment, scope)?,
@@ -248,7 +262,7 @@ impl<'a> Line<'a> {
             cwd,
             content,
         } = redirection;
-        let has_downloaded = self.has_downloaded;
+
         let mut call = Call::new(
             self,
             Scope {
@@ -262,11 +276,7 @@ impl<'a> Line<'a> {
             Access::Truncate => (">", Use::Write),
             Access::Append => (">>", Use::Write),
         };
-        call.content = match content {
-            Some(text) => Content::Text(text),
-            None if has_downloaded => Content::Downloaded,
-            None => Content::Unknown,
-        };
+        call.content = content.map_or(Content::Unknown, Content::Text);
         call.appends = access == Access::Append;
         call.touch(&target, usage);
         call.into_part(vec![Word::Known(operator.to_owned()), target])

@@ -43,6 +43,16 @@ pub struct Listing {
     pub everything: bool,
 }
 
+impl Printed {
+    /// What is still known once lines have been dropped or reordered.
+    pub fn some_lines(self) -> Printed {
+        match self {
+            Printed::Name | Printed::Listing(_) => self,
+            _ => Printed::Unknown,
+        }
+    }
+}
+
 impl Output {
     pub fn text(text: String) -> Output {
         Output {

@@ -13,7 +13,7 @@ use super::{Context, Place, pattern};
 use crate::text::{from_os, to_path};
 
 /// The most folder entries that one command line may have looked at.
-const MAX_ENTRIES: usize = 50_000;
+const MAX_ENTRIES: usize = 20_000;
 /// The kernel's own limits.
 const MAX_LINKS: usize = 40;
 const MAX_PATH: usize = 4096;

@@ -240,6 +240,14 @@ pub fn is_secret_file(name: &str) -> bool {
     secret && !has("example sample template .dist .defaults .schema .tpl")
 }
 
+/// Whether some of [`AGENT_SETTINGS`] would lie directly in this folder, as in `.vscode`.
+pub(super) fn holds_agent_settings(folder: &Path) -> bool {
+    AGENT_SETTINGS
+        .iter()
+        .filter_map(|item| item.split_once('/'))
+        .any(|(name, _)| folder.ends_with(name))
+}
+
 /// Whether `path`, relative to some folder, is one of `list` or lies below it.
 fn starts_with_any(path: &str, list: &[&str]) -> bool {
     list.iter().any(|item| {
@@ -314,7 +322,10 @@ impl Context<'_> {
             Some("a store of credentials")
         } else if any_tail(&|tail| starts_with_any(tail, STARTUP_FILES)) {
             Some("a start-up file")
-        } else if below(path, self.home).is_none() && starts_with_any(&text, SYSTEM_FOLDERS) {
+        } else if below(path, self.home).is_none()
+            && starts_with_any(&text, SYSTEM_FOLDERS)
+            && !text.starts_with("/dev/shm/")
+        {
             Some("the system's files")
         } else {
             None

@@ -42,6 +42,11 @@ impl Call<'_, '_> {
         }
         let whole = recursive || empties;
         match place {
+            Place::Workspace
+                if !whole && takes_every_name(path) && !self.is_build_output(Path::new(rest)) =>
+            {
+                self.doubt(Class::Escape, "deletes every file of a kind")
+            }
             Place::Workspace if !whole => {
                 self.raise(Class::Work, "deletes a file in the workspace")
             }
@@ -55,6 +60,10 @@ impl Call<'_, '_> {
             Place::Temporary if whole && (rest.is_empty() || rest.as_bytes().starts_with(b"*")) => {
                 self.raise(Class::Danger, "deletes other programs' temporary files");
             }
+            Place::Temporary if whole && self.line.has_moved_temporary => self.raise(
+                Class::Danger,
+                "deletes a folder while TMPDIR points elsewhere",
+            ),
             Place::Temporary if whole && self.holds_work(path) => {
                 self.raise(Class::Danger, "deletes files of the workspace")
             }
@@ -151,6 +160,16 @@ impl Call<'_, '_> {
                 .find(named_so)
                 .is_some_and(|folder| !is_tracked(workspace, &workspace.join(folder)))
     }
+}
+
+/// Whether it is a pattern such as `*.rs`, and not for files that nobody keeps.
+fn takes_every_name(path: &Path) -> bool {
+    let name = from_os(path.file_name().unwrap_or_default());
+    name.starts_with(['*', '?', '['])
+        && !pattern::any_matches(
+            "*.log *.tmp *.bak *.orig *.rej *.out *.swp *.test *.prof *~",
+            &name,
+        )
 }
 
 fn is_generated(path: &Path) -> bool {

@@ -1,6 +1,6 @@
 //! What a call does with the value of each flag and operand.
 
-use super::arguments::{Arguments, known, known_start, tail};
+use super::arguments::{Arguments, Given, known, known_start, tail};
 use super::call::Call;
 use super::conditions::Ruling;
 use super::effects::Use;
@@ -27,7 +27,14 @@ impl Call<'_, '_> {
                 .iter()
                 .filter_map(|flag| Some((flag, flag.value.as_deref()?)))
         };
-        for (_, folder) in flags().filter(|(flag, _)| flag.role == Role::Chdir) {
+        let role_of = |flag: &Given| {
+            ruling
+                .takes
+                .iter()
+                .find(|(name, _)| name == flag.name)
+                .map_or(flag.role, |&(_, role)| role)
+        };
+        for (_, folder) in flags().filter(|(flag, _)| role_of(flag) == Role::Chdir) {
             self.change_folder(folder);
         }
         if flags().any(|(flag, _)| flag.role == Role::Url)
@@ -40,10 +47,24 @@ impl Call<'_, '_> {
         for (flag, value) in flags() {
             self.word = Some(flag.value_index);
             has_code |= flag.role.is_code();
-            match flag.role {
+            match role_of(flag) {
                 Role::Chdir => {}
                 Role::Module => {
                     self.runs_code("runs a module");
+                    // A module may share its name with a tool such as `env`.
+                    if self
+                        .line
+                        .catalog
+                        .tool(value.as_written())
+                        .is_some_and(|tool| {
+                            tool.handler.is_some()
+                                || tool.class < Class::Code
+                                    && tool.subcommands.is_empty()
+                                    && tool.conditions.is_empty()
+                        })
+                    {
+                        return;
+                    }
                     let rest = arguments.words[flag.value_index + 1..].iter();
                     return self.wrap(Inner::Command(
                         [value].into_iter().chain(rest).cloned().collect(),
@@ -76,7 +97,7 @@ impl Call<'_, '_> {
                 Some(Role::Script) if has_code => return,
                 Some(Role::Script) => {
                     self.interpreted(word, arguments);
-                    return self.destructive_words(arguments.words, index + 1);
+                    return self.script_arguments(arguments.words, index);
                 }
                 Some(role) => self.role(role, word),
                 None if ruling.class == Class::Code || arguments.entry.handler.is_some() => {}
@@ -270,6 +291,20 @@ impl Call<'_, '_> {
                 Class::Danger,
                 "asks the cloud's metadata service, which hands out credentials",
             );
+        }
+        // Some tools save it under its last name.
+        if let Some((_, name)) = known(word)
+            .and_then(|url| url.split(['?', '#']).next()?.rsplit_once('/'))
+            .filter(|(_, name)| !name.is_empty())
+        {
+            let paths = self
+                .paths(&Word::Known(name.to_owned()), true)
+                .into_iter()
+                .flatten();
+            self.line
+                .files
+                .written
+                .extend(paths.map(|real| (real.path, Content::Downloaded)));
         }
         self.raise(Class::Escape, "uses the network");
         self.uses_network();

@@ -136,7 +136,12 @@ impl Call<'_, '_> {
             .find(|role| role.is_inline())
             .unwrap_or(Role::Inline);
         if !matches!(known(word), Some("-" | "/dev/stdin")) {
-            self.script_file(word);
+            let written = self
+                .script_file(word)
+                .and_then(|path| self.line.files.written.get(&path).cloned());
+            if let Some(Content::Text(code)) = written {
+                self.scan_code(language, &code);
+            }
             return;
         }
         let input = self.input();
@@ -169,6 +174,11 @@ impl Call<'_, '_> {
     fn inline(&mut self, language: Role, code: &str) {
         self.runs_code("runs inline code");
         self.part.traits.inline_code = true;
+        self.scan_code(language, code);
+    }
+
+    /// Looks for what code that the line itself spells out visibly does.
+    fn scan_code(&mut self, language: Role, code: &str) {
         let language = match language {
             Role::Python => Language::Python,
             Role::Javascript => Language::JavaScript,

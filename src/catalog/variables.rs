@@ -98,6 +98,7 @@ impl Line<'_> {
         } else {
             return Ok(());
         };
+        self.has_moved_temporary |= name == "TMPDIR" && !scope.in_code;
         self.files.patterns_match_dots |= matches!(name, "GLOBIGNORE" | "BASHOPTS");
         let mut call = Call::new(self, scope.clone(), Kind::Assignment);
         call.doubt(class, reason);

@@ -7,16 +7,12 @@ use std::path::{Path, PathBuf};
 use super::paths::Files;
 use super::pattern;
 use super::protected::SOURCE_ENDINGS;
+use super::scripts::read_text;
 use crate::text::from_os;
 
-/// Folders that hold other people's files, or git's. The user keeps no secrets there.
-const NOT_THE_USERS: &[&str] = &[
-    ".git",
-    "node_modules",
-    "site-packages",
-    "__pycache__",
-    ".gradle",
-];
+const DEPENDENCIES: &[&str] = &["node_modules", "site-packages", "__pycache__", ".gradle"];
+/// In rising order of precedence, as ripgrep reads them.
+const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", ".rgignore"];
 
 /// Which files a recursive command takes. It errs towards more.
 #[derive(Debug, Clone, Default)]
@@ -75,62 +71,100 @@ impl Filter {
         !self.includes.is_empty() && self.includes.iter().all(is_source)
     }
 
-    fn takes(&self, name: &str, is_folder: bool) -> bool {
+    /// `shown` are the patterns with which ignore files bring hidden names back.
+    fn takes(&self, name: &str, is_folder: bool, shown: &[String]) -> bool {
         let excludes = if is_folder {
             &self.excluded_folders
         } else {
             &self.excludes
         };
-        let included = || {
-            self.includes
-                .iter()
-                .any(|glob| pattern::may_match_file(glob, name))
-        };
-        let by_name = !is_folder && !self.includes.is_empty();
+        let any_may_match =
+            |globs: &[String]| globs.iter().any(|glob| pattern::may_match_file(glob, name));
         !excludes.iter().any(|glob| pattern::matches(glob, name))
-            && if by_name {
-                included()
-            } else {
-                !(self.skips_hidden && name.starts_with('.'))
+            && match is_folder || self.includes.is_empty() {
+                true => !(self.skips_hidden && name.starts_with('.')) || any_may_match(shown),
+                false => any_may_match(&self.includes),
             }
     }
 }
 
+/// Where a walk looks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Not in dependencies, which are large and hold none of the user's secrets.
+    OwnFiles,
+    /// In dependencies too, where project code may have left a link or an odd name.
+    WorkTree,
+    GitToo,
+}
+
 impl Files<'_> {
-    /// The files below `root` that pass the filter and are `wanted`. `in_git` also looks in `.git`.
+    /// The files below `root` that pass the filter and are `wanted`.
     pub fn find(
         &self,
         root: &Path,
         filter: &Filter,
-        in_git: bool,
+        reach: Reach,
         wanted: &dyn Fn(&Path) -> bool,
     ) -> Found {
         let mut found = Found::default();
         let mut ignore_rules = IgnoreRules::default();
+        let mut shown = None;
         let mut folders = VecDeque::from([root.to_owned()]);
         while let Some(folder) = folders.pop_front() {
             found.incomplete |= self.filled.contains(&folder);
+            let mut entries = Vec::new();
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
                 let (Some(()), Ok(kind)) = (self.spend(), entry.file_type()) else {
                     found.incomplete = true;
                     return found;
                 };
-                let name = entry.file_name();
-                let name = from_os(&name);
-                let is_link = kind.is_symlink();
-                let is_folder = kind.is_dir()
-                    || (is_link && filter.enters_linked_folders && entry.path().is_dir());
-                let skipped = match &*name {
-                    ".git" => !in_git,
-                    "objects" => folder.ends_with(".git"),
-                    name => NOT_THE_USERS.contains(&name) && is_folder,
+                entries.push((entry.file_name(), kind));
+            }
+            if filter.skips_hidden
+                && entries
+                    .iter()
+                    .any(|(name, _)| name.as_encoded_bytes().starts_with(b".") && name != ".git")
+            {
+                let above = || {
+                    root.ancestors()
+                        .skip(1)
+                        .filter(|above| self.context.is_local(above))
                 };
-                if skipped || (is_link && !filter.takes_links) || !filter.takes(&name, is_folder) {
+                let shown: &mut Vec<_> = shown.get_or_insert_with(|| {
+                    above()
+                        .flat_map(|above| IGNORE_FILES.map(|name| above.join(name)))
+                        .flat_map(|file| exceptions(&file))
+                        .collect()
+                });
+                let own = entries
+                    .iter()
+                    .filter(|(name, _)| IGNORE_FILES.iter().any(|own| name == own));
+                shown.extend(own.flat_map(|(name, _)| exceptions(&folder.join(name))));
+            }
+            for (file_name, kind) in entries {
+                let (name, is_link) = (from_os(&file_name), kind.is_symlink());
+                let is_folder = kind.is_dir()
+                    || (is_link
+                        && filter.enters_linked_folders
+                        && folder.join(&file_name).is_dir());
+                let skipped = match &*name {
+                    ".git" => reach < Reach::GitToo,
+                    "objects" => folder.ends_with(".git"),
+                    "target" => {
+                        reach == Reach::OwnFiles && folder.join("target/CACHEDIR.TAG").exists()
+                    }
+                    name => reach == Reach::OwnFiles && is_folder && DEPENDENCIES.contains(&name),
+                };
+                if skipped
+                    || (is_link && !filter.takes_links)
+                    || !filter.takes(&name, is_folder, shown.as_deref().unwrap_or_default())
+                {
                     continue;
                 }
                 found.odd_names |= name.starts_with('-')
                     || name.contains(|c: char| c.is_whitespace() || "'\"\\*?[".contains(c));
-                let path = folder.join(entry.file_name());
+                let path = folder.join(&file_name);
                 // Reading ignore files is slow, so it is left until it decides something.
                 let mut ignored =
                     || filter.obeys_ignore_files && ignore_rules.cover(root, &path, is_folder);
@@ -144,7 +178,10 @@ impl Files<'_> {
                         Some(_) => {}
                     }
                 } else if is_folder {
-                    if !(pattern::listed("target build dist vendor venv out", &name) && ignored()) {
+                    if !((DEPENDENCIES.contains(&&*name)
+                        || pattern::listed("target build dist vendor venv out", &name))
+                        && ignored())
+                    {
                         folders.push_back(path);
                     }
                 } else if wanted(&path) && !ignored() {
@@ -157,9 +194,25 @@ impl Files<'_> {
                 }
             }
         }
-        found.incomplete |= filter.takes_links && !self.links.is_empty();
+        let is_ignore_file = |file: &PathBuf| IGNORE_FILES.iter().any(|name| file.ends_with(name));
+        found.incomplete |= (filter.takes_links && !self.links.is_empty())
+            || ((filter.skips_hidden || filter.obeys_ignore_files)
+                && self
+                    .written
+                    .keys()
+                    .any(|file| self.spend().is_none() || is_ignore_file(file)));
         found
     }
+}
+
+/// The names in an ignore file's `!` lines.
+fn exceptions(file: &Path) -> Vec<String> {
+    let mut filter = Filter::default();
+    let text = read_text(file, 1 << 20).unwrap_or_default();
+    text.lines()
+        .filter_map(|line| line.trim_start_matches('\u{feff}').strip_prefix('!'))
+        .for_each(|glob| filter.include(glob.trim_end()));
+    filter.includes
 }
 
 /// The `.gitignore` files that have been read so far, by folder.
@@ -198,10 +251,9 @@ impl IgnoreRules {
     }
 }
 
-/// In rising order of precedence, as ripgrep reads them.
 fn read_rules(folder: &Path) -> Option<ignore::gitignore::Gitignore> {
     let mut builder = ignore::gitignore::GitignoreBuilder::new(folder);
-    let files = [".gitignore", ".ignore", ".rgignore"].map(|name| folder.join(name));
+    let files = IGNORE_FILES.map(|name| folder.join(name));
     for file in files.iter().filter(|file| file.is_file()) {
         builder.add(file);
     }

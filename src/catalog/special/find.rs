@@ -27,6 +27,8 @@ struct Alternative<'w> {
     /// Patterns of which a name must match one, before any action is taken on it.
     names: Vec<&'w str>,
     only_files: bool,
+    /// Folders whose files it leaves out, wherever they are.
+    skips: Vec<&'w str>,
     acts: bool,
 }
 
@@ -85,6 +87,9 @@ impl Call<'_, '_> {
                 .flat_map(|alternative| &alternative.names)
                 .map(|&name| name.to_owned())
                 .collect();
+        }
+        if let [only] = acting.as_slice() {
+            filter.excluded_folders = only.skips.iter().map(|&name| name.to_owned()).collect();
         }
         let listing = Rc::new(Listing {
             cwd: self.scope.cwd.clone(),
@@ -186,6 +191,12 @@ impl Call<'_, '_> {
                         {
                             current.names.push(name)
                         }
+                        ("-path", Some(path)) if depth == 0 && negated && !current.acts => {
+                            let folder = path
+                                .strip_prefix("*/")
+                                .and_then(|rest| rest.strip_suffix("/*"));
+                            current.skips.extend(folder);
+                        }
                         ("-type", Some("f")) if constrains => current.only_files = true,
                         _ => {}
                     }
@@ -201,7 +212,7 @@ impl Call<'_, '_> {
                     (current.names, current.acts) = (Vec::new(), true);
                 }
             }
-            negated = matches!(token, "!" | "-not");
+            negated = !negated && matches!(token, "!" | "-not");
         }
         expression.alternatives.push(current);
         expression

@@ -38,15 +38,10 @@ const ANY_WRITE_HOOKS: &str = "reference-transaction post-index-change";
 impl Call<'_, '_> {
     pub fn git(&mut self, arguments: &Arguments, ruling: &Ruling) {
         let subcommand = arguments.subcommand_name(1);
-        let first_subcommand = arguments
-            .head
-            .get(1)
-            .or(arguments.operands.first())
-            .copied()
-            .unwrap_or(usize::MAX);
+
         for setting in arguments
             .given("-c")
-            .filter(|flag| flag.index < first_subcommand)
+            .filter(|flag| flag.leading)
             .filter_map(|flag| flag.value.as_deref())
         {
             let (key, _) = known_start(setting)
@@ -111,9 +106,15 @@ impl Call<'_, '_> {
             }) {
                 self.raise(Class::Danger, "prints a credential");
             }
-        } else if !key
-            .flatten()
-            .is_some_and(|key| pattern::any_matches(PLAIN_SETTINGS, &key))
+            return;
+        }
+        arguments
+            .values("-f --file")
+            .for_each(|file| self.touch(file, Use::Write));
+        if arguments.has("--rename-section")
+            || !key
+                .flatten()
+                .is_some_and(|key| pattern::any_matches(PLAIN_SETTINGS, &key))
         {
             self.raise(
                 Class::Danger,
@@ -185,7 +186,7 @@ impl Call<'_, '_> {
     /// `HEAD:.env` prints the file as surely as `cat` does.
     fn revision_or_path(&mut self, word: &Word, subcommand: &str) {
         match known(word).and_then(|text| text.rsplit_once(':')) {
-            Some((_, path)) => self.touch_name(path, Use::Mention),
+            Some((_, path)) => self.touch_name(path, Use::Read),
             // Given a path outside the repository, it compares the files on disk.
             None if subcommand == "diff"
                 && (known_start(word).starts_with('/') || known_start(word).contains("../"))
@@ -238,7 +239,9 @@ impl Call<'_, '_> {
         };
         let own = !folders.is_empty()
             && folders.iter().all(|real| is_own(&real.path))
-            && !arguments.has("--git-dir --work-tree --bare");
+            && !arguments
+                .given("--git-dir --work-tree --bare")
+                .any(|flag| flag.leading);
         if !own {
             self.runs_code(
                 "uses a repository other than the workspace's, whose settings can run programs",
@@ -384,10 +387,11 @@ impl Call<'_, '_> {
             return;
         };
         let only = |flags: &str| {
-            arguments
-                .flags
-                .iter()
-                .all(|flag| pattern::listed(flags, flag.name))
+            !arguments.has_unnamed_flags
+                && arguments
+                    .flags
+                    .iter()
+                    .all(|flag| flag.name == "--no-pager" || pattern::listed(flags, flag.name))
         };
         let lists_files = match arguments.subcommand_name(1) {
             "rev-parse"

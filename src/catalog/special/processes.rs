@@ -74,7 +74,7 @@ impl Call<'_, '_> {
     pub fn printenv(&mut self, arguments: &Arguments) {
         let is_secret = |word: &Word| known(word).is_none_or(is_secret_name);
         if arguments.operands.is_empty() {
-            self.doubt(
+            self.raise(
                 Class::Danger,
                 "prints the whole environment, which may hold secrets",
             );

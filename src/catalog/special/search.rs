@@ -158,10 +158,8 @@ impl Call<'_, '_> {
                 .flags
                 .iter()
                 .all(|flag| pattern::listed(SELECTS_LINES, flag.name));
-            if let (true, input @ (Printed::Listing(_) | Printed::Name)) =
-                (whole_lines, self.input().printed)
-            {
-                self.printed = input;
+            if whole_lines {
+                self.printed = self.input().printed.some_lines();
             }
             return;
         }

@@ -52,11 +52,34 @@ impl Call<'_, '_> {
                     dialect,
                 });
             }
+            // As in `find -exec sh -c 'wc {}'`. A file's name can hold shell syntax, so it is confined.
+            [text @ Word::Unknown(template), rest @ ..]
+                if arguments.has("-c") && self.is_template_for_files(text) =>
+            {
+                self.runs_code("puts file names into shell text");
+                self.wrap(Inner::Text {
+                    text: template.source.replace("{}", "${FILE}"),
+                    arguments: rest.to_vec(),
+                    dialect,
+                });
+            }
             [text, ..] if arguments.has("-c") => self.unknown_shell_text(text),
             [] if arguments.has("-c") => self.doubt(Class::Danger, "waits for its text"),
             [_, ..] if !arguments.has("-s") => self.run_script(operands, dialect),
             _ => self.run_input(&[&arguments.words[..1], operands].concat(), dialect),
         }
+    }
+
+    fn is_template_for_files(&self, word: &Word) -> bool {
+        let lists_files = self
+            .line
+            .output_of(word)
+            .is_some_and(|output| matches!(output.printed, Printed::Listing(_)));
+        lists_files
+            && word
+                .as_written()
+                .strip_prefix(known_start(word))
+                .is_some_and(|rest| rest.starts_with("{}"))
     }
 
     pub fn source(&mut self, arguments: &Arguments) {

@@ -46,6 +46,12 @@ impl Call<'_, '_> {
             self.role(Role::Read, &arguments.words[index]);
             if in_place {
                 self.role(Role::Write, &arguments.words[index]);
+                for (file, ending) in known(&arguments.words[index])
+                    .into_iter()
+                    .zip(arguments.values("-i -I --in-place").filter_map(known))
+                {
+                    self.touch_name(&format!("{file}{ending}"), Use::Write);
+                }
             }
         }
     }

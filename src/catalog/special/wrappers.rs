@@ -41,7 +41,7 @@ impl Call<'_, '_> {
         }
         match words {
             [] if arguments.has("-i --ignore-environment") => {}
-            [] => self.doubt(
+            [] => self.raise(
                 Class::Danger,
                 "prints the whole environment, which may hold secrets",
             ),
@@ -61,9 +61,10 @@ impl Call<'_, '_> {
             && arguments
                 .values("-d --delimiter")
                 .all(|mark| matches!(known(mark), Some("\n" | "\\n")));
-        let printed = match self.input().printed {
-            printed @ (Printed::Listing(_) | Printed::Name) if from_input => printed,
-            _ => Printed::Unknown,
+        let printed = if from_input {
+            self.input().printed.some_lines()
+        } else {
+            Printed::Unknown
         };
         match arguments.given("-I -i -J --replace").last() {
             _ if command.is_empty() => return,
@@ -148,6 +149,16 @@ impl Call<'_, '_> {
             text.push_str(" ${ITEM}");
         }
         self.wrap(Inner::text(&text));
+        // Users often write it as if the words stayed apart, and some versions keep them so.
+        if command.len() > 1 && command.iter().any(|word| word.as_written().contains(' ')) {
+            let item = self.word_for(Printed::Unknown, "{}", false);
+            self.wrap(Inner::Command(
+                command
+                    .iter()
+                    .map(|word| substitute(word, "{}", &item))
+                    .collect(),
+            ));
+        }
     }
 }
 
@@ -166,10 +177,15 @@ pub fn substitute(word: &Word, placeholder: &str, item: &Word) -> Word {
             suffix: suffix.to_owned(),
             ..item.clone()
         },
-        Word::Known(_) => Unknown {
+        Word::Known(_) if !prefix.is_empty() => Unknown {
             source,
             prefix: prefix.to_owned(),
-            ..Unknown::default()
+            suffix: suffix
+                .rsplit(placeholder)
+                .next()
+                .unwrap_or_default()
+                .to_owned(),
+            ..item.clone()
         },
         _ => Unknown {
             source,
