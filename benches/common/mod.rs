@@ -41,7 +41,11 @@ pub fn job(mut command: Command) -> impl FnMut() {
 }
 
 pub fn report(name: &str, time: Duration, base: Duration) {
-    println!("{name:44} {:>10.1} µs {:>7.2}x", time.as_secs_f64() * 1e6, time.as_secs_f64() / base.as_secs_f64());
+    println!(
+        "{name:44} {:>10.1} µs {:>7.2}x",
+        time.as_secs_f64() * 1e6,
+        time.as_secs_f64() / base.as_secs_f64()
+    );
 }
 
 /// A gate whose executables are as `install.sh` leaves them, in `~/.local/bin`, with its daemon running.
@@ -51,14 +55,20 @@ pub fn installed_gate(config: &str) -> Gate {
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::copy(EXECGATE, folder.join("execgate")).unwrap();
     std::fs::copy(static_shim(), folder.join("execgate-shim")).unwrap();
-    gate.command(folder.join("execgate")).args(["daemon", "start"]).finish().succeeded();
+    gate.command(folder.join("execgate"))
+        .args(["daemon", "start"])
+        .finish()
+        .succeeded();
     gate
 }
 
 /// `cargo bench` links the shim dynamically, which no install does.
 fn static_shim() -> PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let built = Command::new(root.join("packaging/build-shim.sh")).stderr(Stdio::inherit()).output().unwrap();
+    let built = Command::new(root.join("packaging/build-shim.sh"))
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
     assert!(built.status.success());
     String::from_utf8(built.stdout).unwrap().trim().into()
 }
