@@ -22,6 +22,11 @@ pub const HEARTBEAT: Duration = Duration::from_secs(1);
 pub trait Waiter {
     /// Passes on text for standard error, which may be empty. False once nobody is there.
     fn tell(&mut self, notice: &str) -> bool;
+
+    /// Whether the agent will ask its own user if no approver is attached.
+    fn has_own_prompt(&self) -> bool {
+        false
+    }
 }
 
 /// How a case ended, and who ended it.

@@ -15,6 +15,8 @@ pub struct Refusal {
     pub message: String,
     /// The request that is still open, if one is.
     pub request: Option<String>,
+    /// Why a person has to decide, if that is all that stands in the way.
+    pub question: Option<String>,
 }
 
 impl Refusal {
@@ -24,6 +26,7 @@ impl Refusal {
             visible_line(&record.reason),
             visible_line(&record.source),
         );
+        let question = (record.verdict == Verdict::Ask).then(|| format!("{reason} ({source})"));
         if let (Verdict::Ask, Some(id)) = (record.verdict, &record.request) {
             let message = format!(
                 "held for approval, not run: {command}\n\
@@ -35,6 +38,7 @@ impl Refusal {
                 status: wire::STILL_WAITING,
                 message,
                 request: Some(id.clone()),
+                question,
             };
         }
         let advice = match record.decider {
@@ -49,9 +53,12 @@ impl Refusal {
             }
             Decider::Gate => "Run it again once the cause is gone, or tell the operator.",
         };
-        Refusal::refused(format!(
-            "refused: {command}\nWhy: {reason} ({source}).\n{advice}"
-        ))
+        Refusal {
+            question,
+            ..Refusal::refused(format!(
+                "refused: {command}\nWhy: {reason} ({source}).\n{advice}"
+            ))
+        }
     }
 
     pub fn unrecorded(record: &Record, error: &rusqlite::Error) -> Refusal {
@@ -73,6 +80,7 @@ impl Refusal {
             status: wire::NOT_FOUND,
             message,
             request: None,
+            question: None,
         }
     }
 
@@ -81,6 +89,7 @@ impl Refusal {
             status: wire::REFUSED,
             message,
             request: None,
+            question: None,
         }
     }
 }

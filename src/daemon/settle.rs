@@ -70,6 +70,22 @@ impl Gate {
         if case.decision.fallback_runs && self.approvals.reachable().is_empty() {
             return Ok(Ending::runs(case, Decider::Fallback, &fallback));
         }
+        let reason = case.decision.reason.clone();
+        let source = case.decision.source.clone();
+        let unanswered = |review: Option<&String>| {
+            let review = review
+                .map(|review| format!("; reviewer: {review}"))
+                .unwrap_or_default();
+            Ending::new(
+                Verdict::Ask,
+                Decider::Fallback,
+                &source,
+                format!("{reason}{review}"),
+            )
+        };
+        if waiter.has_own_prompt() && self.approvals.reachable().is_empty() {
+            return Ok(unanswered(review.map(|review| &review.reason)));
+        }
         loop {
             let mut ticket = match self
                 .approvals
@@ -84,7 +100,7 @@ impl Gate {
             let Some(closed) = self.wait_for_answer(&mut ticket, deadline, waiter) else {
                 if case.decision.fallback_runs && waiter.tell("") {
                     let ending = Ending {
-                        request,
+                        request: request.clone(),
                         ..Ending::runs(case, Decider::Fallback, &fallback)
                     };
                     // The request must not lead to a second run.
@@ -97,21 +113,9 @@ impl Gate {
                         return self.unless_changed(case, binding, ending);
                     }
                 }
-                let reason = ticket
-                    .request
-                    .review
-                    .iter()
-                    .fold(case.decision.reason.clone(), |reason, review| {
-                        format!("{reason}; reviewer: {review}")
-                    });
                 return Ok(Ending {
-                    request: Some(ticket.request.id),
-                    ..Ending::new(
-                        Verdict::Ask,
-                        Decider::Fallback,
-                        &case.decision.source,
-                        reason,
-                    )
+                    request,
+                    ..unanswered(ticket.request.review.as_ref())
                 });
             };
             let by = closed.answered_by.as_deref().unwrap_or(&fallback);
