@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
+#[cfg(target_os = "linux")]
+use crate::confine;
 use crate::wire::{self, Bytes, Exec, Launch, Reply, Request, place};
 use crate::{ask, hook, real};
 
@@ -23,6 +25,14 @@ extern "C" fn main() -> libc::c_int {
         (b"execgate-shim", Some(word)) if word == b"hook" => hook::relay(&argv[2..]),
         (b"execgate-shim", Some(word)) if word == b"escalate" && argv.len() > 2 => {
             gate(Path::new(real::os(&argv[2])), argv[2..].to_vec(), true)
+        }
+        #[cfg(target_os = "linux")]
+        (b"execgate-shim", Some(word)) if word == confine::LAUNCHER.as_bytes() => {
+            confined(confine::launcher::run(&argv[2..]))
+        }
+        #[cfg(target_os = "linux")]
+        (b"execgate-shim", Some(word)) if word == confine::INIT.as_bytes() && argv.len() > 2 => {
+            confined(confine::init::run(&argv[2]).map(|()| 0))
         }
         (b"execgate-shim", _) => Reply::failure(2, "usage: execgate-shim hook AGENT [--state DIR]"),
         _ => gate(&link, argv, false),
@@ -39,6 +49,23 @@ extern "C" fn main() -> libc::c_int {
     let _ = io::stdout().write_all(stdout.as_bytes());
     let _ = io::stdout().flush();
     status.into()
+}
+
+#[cfg(target_os = "linux")]
+fn confined(status: io::Result<u8>) -> Reply {
+    match status {
+        Ok(status) => Reply::Exit {
+            status,
+            stdout: String::new(),
+            stderr: String::new(),
+        },
+        Err(error) => Reply::failure(
+            wire::REFUSED,
+            format_args!(
+                "confinement failed: {error}. To ask for a run without it: execgate escalate -- CMD"
+            ),
+        ),
+    }
 }
 
 /// Returns only if the command does not run.

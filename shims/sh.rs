@@ -3,9 +3,17 @@
 #![no_main]
 
 mod ask;
+#[cfg(target_os = "linux")]
+#[path = "../src/os/confine/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the daemon uses the rest")]
+#[allow(unsafe_code, reason = "it is part of `os`")]
+mod confine;
 mod entry;
 mod hook;
 mod real;
+#[path = "../src/text/mask.rs"]
+#[allow(dead_code, reason = "confinement needs only the names of secrets")]
+mod text;
 #[path = "../src/wire/mod.rs"]
 #[allow(dead_code, reason = "the daemon uses the rest")]
 mod wire;

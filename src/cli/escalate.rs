@@ -1,15 +1,38 @@
-use std::process::ExitCode;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use crate::os::paths::Paths;
+use crate::os::confine::MARK;
+use crate::os::paths::{Paths, executable};
+use crate::wire::REFUSED;
 
 /// Ask to run a command outside confinement
+///
+/// The command is judged afresh, and what would have been confined goes to the reviewer or a
+/// person. For a pipeline or a list, use `execgate escalate -- sh -c 'TEXT'`.
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
 
 impl Args {
     pub fn run(self, _paths: &Paths) -> Result<ExitCode> {
-        anyhow::bail!("this command is not available")
+        if std::env::var_os(MARK).is_some() {
+            eprintln!(
+                "execgate: nothing was run: escalate cannot be used from inside confinement\n\
+                 Run `execgate escalate -- CMD` as a command of its own, with no other code on the line."
+            );
+            return Ok(REFUSED.into());
+        }
+        let shim = executable("execgate-shim")?;
+        let error = Command::new(&shim)
+            .arg("escalate")
+            .args(self.command)
+            .exec();
+        Err(error).with_context(|| format!("cannot start {}", shim.display()))
     }
 }

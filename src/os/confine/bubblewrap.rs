@@ -1,0 +1,81 @@
+//! Bubblewrap's command line. It uses no option newer than version 0.4.
+
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use super::layout::Mount;
+use super::{Access, Plan};
+
+const CAP_SYS_ADMIN: libc::c_ulong = 21;
+/// What root needs to work in another user's folder. None of them gets past a mount.
+const FILE_CAPABILITIES: [&str; 3] = ["CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN"];
+
+pub fn command(plan: &Plan, mounts: &[Mount]) -> Command {
+    let mut command = Command::new(&plan.bubblewrap);
+    // Bubblewrap itself is not confined, so a variable such as `LD_PRELOAD` must not reach it.
+    command.env_clear();
+    match plan.only_hides {
+        true => keep_everything(&mut command),
+        false => isolate(&mut command, plan),
+    }
+    for Mount {
+        path,
+        access,
+        is_folder,
+    } in mounts
+    {
+        match access {
+            Access::Write if path.starts_with("/dev") => command.arg("--dev-bind").arg(path),
+            Access::Write => command.arg("--bind").arg(path),
+            Access::Read => command.arg("--ro-bind").arg(path),
+            Access::Scratch => command.arg("--tmpfs"),
+            Access::Hide if *is_folder => command.arg("--tmpfs"),
+            // This mount permits no devices, so opening the file fails.
+            Access::Hide => command.args(["--ro-bind", "/dev/null"]),
+        };
+        command.arg(path);
+    }
+    let is_emptied = |mount: &&Mount| mount.access == Access::Hide && mount.is_folder;
+    for mount in mounts.iter().filter(is_emptied) {
+        command.arg("--remount-ro").arg(&mount.path);
+    }
+    command
+}
+
+fn keep_everything(command: &mut Command) {
+    command.args(["--dev-bind", "/", "/"]);
+    if !is_full_root() {
+        command.arg("--unshare-user");
+    }
+}
+
+fn isolate(command: &mut Command, plan: &Plan) {
+    command.args(["--ro-bind", "/", "/", "--dev", "/dev", "--cap-drop", "ALL"]);
+    if !plan.reach.processes {
+        command.args(["--unshare-pid", "--as-pid-1", "--unshare-ipc"]);
+        command.args(["--proc", "/proc"]);
+        // Root may write the kernel's settings even without capabilities.
+        if nix::unistd::geteuid().is_root() {
+            command.args(["--remount-ro", "/proc"]);
+        }
+    }
+    if !plan.reach.network {
+        command.arg("--unshare-net");
+    }
+    if is_full_root() && plan.base.metadata().is_ok_and(|folder| folder.uid() != 0) {
+        command.args(
+            FILE_CAPABILITIES
+                .iter()
+                .flat_map(|name| ["--cap-add", name]),
+        );
+    } else {
+        command.arg("--unshare-user");
+    }
+}
+
+/// Whether this process can make namespaces without a user namespace, unlike root in a container.
+fn is_full_root() -> bool {
+    // SAFETY: this `prctl` takes a number and only reads.
+    nix::unistd::geteuid().is_root()
+        && unsafe { libc::prctl(libc::PR_CAPBSET_READ, CAP_SYS_ADMIN) } == 1
+}

@@ -1,0 +1,138 @@
+//! The process that the caller takes for the command. It passes signals in and the ending out.
+
+use std::env;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::poll::PollTimeout;
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigSet, Signal, Signal::*};
+use nix::sys::signalfd::SignalFd;
+use nix::unistd::{ForkResult, close, fork, setsid};
+
+use super::init::{Ended, Start, release_descriptors, signal_queue, wait_for};
+use super::layout::Layout;
+use super::{INIT, Plan, bubblewrap, variables};
+use crate::wire::{Bytes, frame};
+
+pub(super) const PASSED_ON: [Signal; 7] =
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+/// How long a protected name can exist before it is moved away, in milliseconds.
+const WATCH_EVERY: u8 = 20;
+
+/// `words` are a plan, a program and its argv. Returns the exit status, or dies by the command's
+/// signal. After an error the command has not run, or has been killed.
+pub fn run(words: &[Bytes]) -> io::Result<u8> {
+    let Some((mut plan, [program, argv @ ..])) = Plan::from_words(words) else {
+        return Err(io::Error::other("the plan cannot be read"));
+    };
+    plan.cache = plan.cache.filter(|cache| variables::make_cache(cache));
+    let layout = Layout::of(&plan);
+    let was_blocked = SigSet::thread_get_mask()?;
+    // Bubblewrap inherits the mask, and so outlives a Ctrl-C that the command survives.
+    let signals = signal_queue(&PASSED_ON.into_iter().collect())?;
+    // SAFETY: the default action is no handler. If it were ignored, nobody could wait for a child.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+
+    let (init, far_end) = UnixStream::pair()?;
+    let inherited = fcntl(&far_end, FcntlArg::F_DUPFD(3))?;
+    let mut bubblewrap = bubblewrap::command(&plan, &layout.mounts)
+        .arg("--chdir")
+        .args([env::current_dir()?, "--".into(), env::current_exe()?])
+        .args([INIT, &inherited.to_string()])
+        .spawn()?;
+    close(inherited)?;
+    drop(far_end);
+
+    let start = Start {
+        program: program.clone(),
+        argv: argv.to_vec(),
+        variables: (variables::for_command(&plan).into_iter())
+            .map(|(name, value)| (name.into_vec(), value.into_vec()))
+            .collect(),
+        reach: (!plan.only_hides).then(|| plan.reach.clone()),
+        unblock: (PASSED_ON.into_iter().chain([SIGCHLD]))
+            .filter(|&signal| !was_blocked.contains(signal))
+            .map(|signal| signal as i32)
+            .collect(),
+    };
+    let attic = plan.cache.as_deref().and_then(Path::parent);
+    let enforce = || layout.watched.iter().for_each(|name| name.enforce(attic));
+    let ended = frame::write(&init, &start).and_then(|()| attend(&init, &signals, &enforce));
+    let left_children = ended.as_ref().is_ok_and(|ended| ended.left_children);
+    if left_children || ended.is_err() {
+        // It would hold the caller's pipes for as long as anything runs inside.
+        bubblewrap.kill()?;
+    }
+    enforce();
+    bubblewrap.wait()?;
+    if left_children && !layout.watched.is_empty() {
+        keep_watching(&init, &enforce)?;
+    }
+    let ended = ended.map_err(|error| match error.kind() {
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+            io::Error::other("bubblewrap ended early")
+        }
+        _ => error,
+    })?;
+    Ok(end_like(ExitStatus::from_raw(ended.status), &plan.notice))
+}
+
+fn attend(mut init: &UnixStream, signals: &SignalFd, enforce: &dyn Fn()) -> io::Result<Ended> {
+    loop {
+        let [has_ended, _] = wait_for([&init, signals], WATCH_EVERY.into())?;
+        if has_ended {
+            return frame::read(init);
+        }
+        while let Some(signal) = signals.read_signal()? {
+            // If this fails, the command has just ended.
+            let _ = init.write_all(&[signal.ssi_signo as u8]);
+        }
+        enforce();
+    }
+}
+
+/// Leaves a process behind that watches for as long as the command's children run.
+fn keep_watching(init: &UnixStream, enforce: &dyn Fn()) -> nix::Result<()> {
+    // SAFETY: this process has one thread.
+    if let ForkResult::Parent { .. } = unsafe { fork() }? {
+        return Ok(());
+    }
+    let _ = setsid();
+    release_descriptors(&[init.as_raw_fd()]);
+    while wait_for([init], PollTimeout::from(WATCH_EVERY)) == Ok([false]) {
+        enforce();
+    }
+    enforce();
+    std::process::exit(0)
+}
+
+fn end_like(status: ExitStatus, notice: &str) -> u8 {
+    let is_stopped_on_purpose = |number| {
+        let mut signals = PASSED_ON.into_iter().chain([SIGPIPE, SIGKILL]);
+        signals.any(|signal| signal as i32 == number)
+    };
+    if !status.success()
+        && !notice.is_empty()
+        && !status.signal().is_some_and(is_stopped_on_purpose)
+    {
+        let _ = io::stderr().write_all(format!("execgate: {notice}\n").as_bytes());
+    }
+    let Some(number) = status.signal() else {
+        return status.code().unwrap_or(1) as u8;
+    };
+    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+    // SAFETY: the default action is no handler, and `raise` has no preconditions.
+    unsafe {
+        libc::signal(number, libc::SIG_DFL);
+        libc::raise(number);
+    }
+    let _ = Signal::try_from(number).and_then(|signal| SigSet::from(signal).thread_unblock());
+    128 + number as u8
+}
