@@ -7,9 +7,9 @@ mod sessions;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 /// One entry for each schema version. A released entry never changes.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
@@ -41,7 +41,7 @@ impl Store {
                 connection: Mutex::new(connection),
             })
         };
-        open().with_context(|| cannot_open(path))
+        open().map_err(|error| cannot_open(path, error))
     }
 
     /// Opens the database beside the daemon or without it. `None` if nothing was ever stored.
@@ -56,7 +56,7 @@ impl Store {
                 connection: Mutex::new(connection),
             }))
         };
-        open().with_context(|| cannot_open(path))
+        open().map_err(|error| cannot_open(path, error))
     }
 }
 
@@ -68,8 +68,20 @@ fn schema_version(connection: &Connection) -> Result<usize> {
     Ok(version as usize)
 }
 
-fn cannot_open(path: &Path) -> String {
-    format!("cannot open the database {}", path.display())
+fn cannot_open(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    let code = error
+        .downcast_ref()
+        .and_then(rusqlite::Error::sqlite_error_code);
+    let remedy = match code {
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+            "; to start a new log, move it aside with its -wal and -shm files"
+        }
+        _ => "",
+    };
+    anyhow!(
+        "cannot open the database {}: {error}{remedy}",
+        path.display()
+    )
 }
 
 /// Wall-clock time as it is stored: milliseconds since 1970.
