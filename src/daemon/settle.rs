@@ -66,6 +66,7 @@ impl Gate {
         deadline: Instant,
         waiter: &mut dyn Waiter,
     ) -> Result<Ending> {
+        self.refresh_channels();
         let fallback = case.policy.fallback.source.clone();
         if case.decision.fallback_runs && self.approvals.reachable().is_empty() {
             return Ok(Ending::runs(case, Decider::Fallback, &fallback));
