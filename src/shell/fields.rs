@@ -100,7 +100,8 @@ impl Field {
         hole.word.splits |= new.word.splits;
         hole.inert &= hole.word.numeric && new.word.numeric;
         hole.hold(&new.variables);
-        if new.word.numeric && !new.word.splits {
+        let may_change_folder = new.optional && hole.word.suffix.contains('/');
+        if new.word.numeric && !new.word.splits && !may_change_folder {
             hole.word.suffix.extend(["0", &new.word.suffix]);
         } else {
             hole.blur();
@@ -123,12 +124,22 @@ impl Field {
                 hole.blur();
             }
         }
-        if hole.word.producer.is_none() && !hole.word.numeric {
+        let is_numeric =
+            hole.word.numeric && (!hole.optional || can_spare(&self.text, &hole.word.suffix));
+        if hole.word.producer.is_none() && !is_numeric {
             hole.blur();
         }
         hole.word.prefix = self.text;
         hole.into()
     }
+}
+
+/// Whether a word is much the same without the number between these, as `/tmp/run-7.log` is.
+fn can_spare(before: &str, after: &str) -> bool {
+    let stem = before.strip_suffix(['-', '_', '.']);
+    let is_tag = stem.is_some_and(|stem| stem.ends_with(char::is_alphanumeric))
+        && !after.starts_with(char::is_alphabetic);
+    is_tag || is_digits(before) && is_digits(after)
 }
 
 /// An unknown value after the shell has split it and matched it against files.
@@ -148,6 +159,7 @@ fn unquoted(hole: &Hole) -> Hole {
 
 /// Appends the arguments that one word becomes.
 pub fn split(chunks: &[Chunk], splitting: Splitting, fields: &mut Vec<Value>) {
+    let is_alone = !chunks.iter().any(|chunk| matches!(chunk, Chunk::Bare(_)));
     let mut field = Field::default();
     let mut end = |field: &mut Field| {
         if field.started {
@@ -177,7 +189,13 @@ pub fn split(chunks: &[Chunk], splitting: Splitting, fields: &mut Vec<Value>) {
                     field.value(&Value::unknown().several());
                 }
                 (Value::Glob(_), _) => field.value(value),
-                (Value::Hole(hole), _) => field.unknown(unquoted(hole)),
+                (Value::Hole(hole), _) => {
+                    let mut hole = unquoted(hole);
+                    // A missing number leaves no word at all, unless something else is in it.
+
+                    hole.word.splits |= hole.optional && hole.word.prefix.is_empty() && is_alone;
+                    field.unknown(hole);
+                }
             },
         }
     }

@@ -42,7 +42,8 @@ pub struct Start<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     Bash,
-    /// Bash, dash or zsh. Where they differ, the plan covers each reading.
+    /// Bash, dash or zsh. Where they differ in which commands run, or in the value of a variable,
+    /// the plan covers each reading. Braces and `$'...'` are expanded as bash does.
     Any,
 }
 

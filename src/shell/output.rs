@@ -36,7 +36,7 @@ impl Invocation {
         }
     }
 
-    /// Whether it prints one integer and nothing else. `reads_number` says that its input is one.
+    /// Whether it prints one integer, or nothing. `reads_number` says that its input is one.
     pub(super) fn prints_number(&self, reads_number: bool) -> bool {
         // A word that is not known reads as an operand.
         let words: Vec<&str> = self

@@ -65,7 +65,8 @@ pub struct Unknown {
     pub splits: bool,
     /// The step whose output is the unknown part, as for `$(git ls-files)`.
     pub producer: Option<usize>,
-    /// The unknown part is an integer, as for `$$`. Arithmetic can make it negative.
+    /// The unknown part is an integer, as for `$$`. Arithmetic can make it negative. It may be
+    /// missing only where that leaves an empty word, or a name in the same folder.
     pub numeric: bool,
 }
 

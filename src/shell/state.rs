@@ -120,8 +120,9 @@ impl Variable {
     /// The value of a variable that the text has not set.
     pub fn initial(name: &str) -> Variable {
         Variable::Scalar(match name {
-            "?" | "$" | "!" | "RANDOM" | "SRANDOM" | "SECONDS" | "LINENO" | "PPID" | "UID"
-            | "EUID" | "BASHPID" | "EPOCHSECONDS" | "OPTIND" | "SHLVL" => Value::number(),
+            "?" | "$" | "PPID" => Value::number(),
+            "!" | "RANDOM" | "SRANDOM" | "SECONDS" | "LINENO" | "UID" | "EUID" | "BASHPID"
+            | "EPOCHSECONDS" | "OPTIND" | "SHLVL" => Value::optional_number(),
             "PIPESTATUS" | "pipestatus" => return Variable::List(vec![Value::number().several()]),
             ARGUMENTS => return Variable::List(vec![Value::inherited(None).several()]),
             "IFS" => Value::known(" \t\n"),

@@ -277,7 +277,15 @@ fn dash_and_zsh_readings_count() {
         &[
             ("((a > b))", "Truncate b ; a"),
             ("((i++))", ""),
-            ("[[ x || a b ]]", "a b"),
+            ("[[ x || a b ]]", "a b ]]"),
+            (
+                "a $RANDOM \"$!\" /x-$RANDOM/y /$RANDOM .en$!v",
+                "a <number...> <number> /x-<number>/y /<> .en<>",
+            ),
+            (
+                "a \"/$(echo b <c)\" \"/$(x=${y?} echo b)\"",
+                "Read c ; echo b ; echo b $y ; a /<> /<>",
+            ),
             ("[[ x > b ]]", "Truncate b"),
             ("[[ -f x || -f y ]]", ""),
             ("a =b ===", "a <> ==="),

@@ -17,6 +17,8 @@ pub struct Hole {
     /// A number, or a value from the environment. Arithmetic on anything else can run a command:
     /// bash evaluates the subscript in a value such as `a[$(cmd)]`.
     pub inert: bool,
+    /// A number that may be missing, as `$RANDOM` is in dash.
+    pub optional: bool,
     /// The environment variables that it may hold.
     pub variables: Vec<String>,
 }
@@ -56,6 +58,7 @@ impl From<&Word> for Value {
             Word::Unknown(unknown) => {
                 let mut hole = Hole {
                     word: unknown.clone(),
+                    optional: true,
                     ..Hole::default()
                 };
                 // Its producer is a step of another plan.
@@ -97,18 +100,36 @@ impl Value {
         Hole {
             word,
             inert: true,
+            ..Hole::default()
+        }
+        .into()
+    }
+
+    pub fn optional_number() -> Value {
+        let word = Unknown {
+            numeric: true,
+            ..Unknown::default()
+        };
+        Hole {
+            word,
+            inert: true,
+            optional: true,
             variables: Vec::new(),
         }
         .into()
+    }
+
+    fn is_optional(&self) -> bool {
+        matches!(self, Value::Hole(hole) if hole.optional)
     }
 
     /// A value that the text did not make, from the environment if it has a name there.
     pub fn inherited(name: Option<&str>) -> Value {
         let variables = name.map(str::to_owned).into_iter().collect();
         Hole {
-            word: Unknown::default(),
             inert: true,
             variables,
+            ..Hole::default()
         }
         .into()
     }
@@ -228,7 +249,12 @@ impl Value {
             return self.clone();
         }
         if self.is_number() && other.is_number() {
-            return Value::number();
+            let optional = self.is_optional() || other.is_optional();
+            return if optional {
+                Value::optional_number()
+            } else {
+                Value::number()
+            };
         }
         let pairs = self.prefix().chars().zip(other.prefix().chars());
         let prefix = pairs.map_while(|(a, b)| (a == b).then_some(a)).collect();
@@ -239,7 +265,7 @@ impl Value {
         let mut hole = Hole {
             word,
             inert: self.is_inert() && other.is_inert(),
-            variables: Vec::new(),
+            ..Hole::default()
         };
         hole.hold(self.variables());
         hole.hold(other.variables());

@@ -54,6 +54,9 @@ impl Walker<'_> {
         // Outside a function `local` fails, and `-g` sets a variable that may be hidden.
         let is_certain = !(builtin == "local" && self.calls.is_empty()
             || letters.contains('g') && !self.calls.is_empty());
+        let missing_in_dash = self.any_shell() && matches!(builtin, "declare" | "typeset");
+        let is_certain =
+            is_certain && !(missing_in_dash && arrays.is_empty() && !letters.contains('A'));
         let mut arrays = arrays.iter().peekable();
         for operand in operands {
             let prefix = operand.prefix();

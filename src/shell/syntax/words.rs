@@ -155,6 +155,10 @@ impl Lexer<'_, '_> {
                 _ if self.at_process() => {
                     self.at += 2;
                     let (program, written) = (self.substitution()?, byte == b'>');
+                    // Bash puts no path in the place of an empty one.
+                    if program.complete_commands.is_empty() {
+                        return Err(AMBIGUOUS);
+                    }
                     push_expansion(pieces, Expansion::Process { program, written }, true);
                 }
                 (_, Within::Word) => return Ok(()),

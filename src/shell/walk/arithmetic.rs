@@ -20,6 +20,7 @@ impl Walker<'_> {
         source: &str,
         state: &mut State,
     ) -> Walked<()> {
+        self.pitfalls += 1;
         let mut expression = String::new();
         let mut is_safe = true;
         for chunk in self.chunks(pieces, false, state)? {

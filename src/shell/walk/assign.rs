@@ -187,8 +187,13 @@ impl Walker<'_> {
             return Ok(new);
         }
         let appended = append(&old, new);
-        if let Variable::List(list) = &appended {
-            self.spend(list.len())?;
+        match &appended {
+            Variable::List(list) => {
+                self.spend(list.iter().map(|value| 1 + value.size() / 16).sum())?
+            }
+            // Dash takes the word for a program that it does not find.
+            _ if self.any_shell() => return Ok(appended.join(&old)),
+            _ => {}
         }
         Ok(appended)
     }

@@ -163,6 +163,7 @@ impl Walker<'_> {
         for (assignment, source) in assignments {
             let value = self.assigned_value(&assignment, source, state)?.first();
             self.check_assignment(&assignment.name, &value, state)?;
+            self.pitfalls += usize::from(self.attributes.stubborn.contains(&assignment.name));
             hidden.push(state.get(&assignment.name));
             self.store(&assignment.name, Variable::Scalar(value.clone()), state);
             values.push((assignment.name, self.labelled(value, source)?));

@@ -202,10 +202,16 @@ impl Walker<'_> {
                 Value::number()
             }
             Expansion::Command(program) => {
+                let pitfalls = self.pitfalls;
                 let producer = self.substitute(program, false, state)?;
-                producer.map_or_else(Value::unknown, |producer| {
-                    self.printed(producer, quoted, state)
-                })
+                let value =
+                    producer.map_or_else(Value::unknown, |step| self.printed(step, quoted, state));
+                match value {
+                    _ if pitfalls == self.pitfalls => value,
+                    _ if value.splits() => value,
+                    _ if value.is_number() => Value::optional_number(),
+                    _ => value.join(&Value::EMPTY),
+                }
             }
             Expansion::Process { program, written } => {
                 self.substitute(program, *written, state)?;
@@ -282,7 +288,7 @@ impl Walker<'_> {
         {
             folder_value(Some(&state.cwd))
         } else if invocation.prints_number(reads_number) {
-            Value::number()
+            Value::optional_number()
         } else if invocation.prints_numbers() && !quoted {
             Value::number().several()
         } else {
@@ -292,8 +298,8 @@ impl Walker<'_> {
             };
             Hole {
                 word,
-                inert: false,
                 variables: invocation.variables.clone(),
+                ..Hole::default()
             }
             .into()
         }

@@ -54,6 +54,8 @@ pub struct Walker<'a> {
     pub trapped: Option<State>,
     /// The step that printed all the output of the last command, if one did.
     printer: Option<usize>,
+    /// Counts what can fail before a command starts, which leaves a substitution empty.
+    pitfalls: usize,
 }
 
 /// What a command takes from those around it.
@@ -96,6 +98,7 @@ impl<'a> Walker<'a> {
             traps: Vec::new(),
             trapped: None,
             printer: None,
+            pitfalls: 0,
         }
     }
 

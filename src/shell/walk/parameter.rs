@@ -27,6 +27,16 @@ impl Walker<'_> {
         };
         let values = self.values(parameter, joined.is_some(), state)?;
         self.spend(values.iter().map(|value| 1 + value.size() / 16).sum())?;
+        let is_set = |value: &Value| !value.prefix().is_empty() || matches!(value, Value::Glob(_));
+        let has_default = matches!(
+            parameter.operation,
+            Operation::Fallback {
+                sign: b'-' | b'+',
+                ..
+            }
+        );
+        // With `set -u` or `${name?}`, a variable that is not set ends the subshell.
+        self.pitfalls += usize::from(!has_default && !values.iter().all(is_set));
         if let (Some(joined), Operation::Value) = (joined, &parameter.operation) {
             let mut list = Vec::new();
             for value in values {
@@ -130,7 +140,7 @@ impl Walker<'_> {
             // zsh counts from one, and takes a character of a string.
             return Ok(vec![match &*variable {
                 Variable::List(list) if any_of(list).is_some_and(|any| any.is_number()) => {
-                    Value::number()
+                    Value::optional_number()
                 }
                 Variable::List(_) => variable.any(),
                 _ => Value::derived([&variable.any()]),

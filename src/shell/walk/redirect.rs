@@ -56,6 +56,7 @@ impl Walker<'_> {
                 walker.redirect_one(redirection, &mut redirected, state)
             })?;
         }
+        self.pitfalls += usize::from(redirected.fallible);
         Ok(redirected)
     }
 

@@ -3,34 +3,34 @@
 use super::{Walked, Walker};
 use crate::shell::state::State;
 use crate::shell::syntax::{TestItem, is_name};
-use crate::shell::value::Value;
-use crate::shell::{Access, Invocation, Stdin, Step, Word};
+use crate::shell::{Invocation, Stdin, Step, Word};
 
 const NUMERIC_OPERATORS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 
-enum Item {
-    Operand(Value),
-    Operator(&'static str),
-}
-
 impl Walker<'_> {
-    pub(super) fn test(&mut self, raw: &[TestItem], source: &str, state: &mut State) -> Walked<()> {
-        let mut items = Vec::new();
-        for item in raw {
-            items.push(match item {
-                TestItem::Operator(operator) => Item::Operator(operator),
+    pub(super) fn test(
+        &mut self,
+        items: &[TestItem],
+        source: &str,
+        state: &mut State,
+    ) -> Walked<()> {
+        if let Some(text) = as_dash_reads(items).filter(|_| self.any_shell()) {
+            *state = self
+                .tested(|walker| walker.evaluate(&text, state.clone()))?
+                .either()
+                .join(state);
+        }
+        let mut values = Vec::new();
+        for item in items {
+            values.push(match item {
+                TestItem::Operator(_) => None,
                 TestItem::Word(word) => {
-                    let value =
-                        self.perhaps(state, |walker, state| walker.string(&word.pieces, state))?;
-                    Item::Operand(self.labelled(value, word.source())?)
+                    Some(self.perhaps(state, |walker, state| walker.string(&word.pieces, state))?)
                 }
             });
         }
-        let operand = |index: usize| match items.get(index) {
-            Some(Item::Operand(value)) => Some(value),
-            _ => None,
-        };
-        for (index, item) in raw.iter().enumerate() {
+        let operand = |index: usize| values.get(index)?.as_ref();
+        for (index, item) in items.iter().enumerate() {
             let TestItem::Word(word) = item else { continue };
             match word.plain() {
                 Some(operator) if NUMERIC_OPERATORS.contains(&operator) => {
@@ -54,61 +54,50 @@ impl Walker<'_> {
                 _ => {}
             }
         }
-        self.push_test(vec![Word::Known("[[".to_owned())], true, state);
-        if self.any_shell() {
-            self.test_in_dash(&items, state);
-        }
-        Ok(())
-    }
-
-    /// To dash, `[[` is a program that it does not find, and the operators are its own.
-    fn test_in_dash(&mut self, items: &[Item], state: &State) {
-        // A parenthesis after a word is a syntax error, and then nothing runs.
-        let mut pairs = items.windows(2);
-        let opens = |item: &Item| matches!(item, Item::Operator("("));
-        if items.first().is_some_and(opens)
-            || pairs.any(|pair| matches!(pair[0], Item::Operand(_)) && opens(&pair[1]))
-        {
-            return;
-        }
-        let mut commands = vec![Vec::new()];
-        let (mut runs, mut access) = (false, None);
-        for item in items {
-            match item {
-                Item::Operator("<") => access = Some(Access::Read),
-                Item::Operator(">") => access = Some(Access::Truncate),
-                Item::Operator(operator) => {
-                    runs |= matches!(*operator, "||" | "|" | "\n");
-                    commands.push(Vec::new());
-                }
-                Item::Operand(value) => match (access.take(), commands.last_mut()) {
-                    (Some(access), _) => self.push_redirection(access, value.clone().into(), state),
-                    (None, Some(words))
-                        if runs && !(words.is_empty() && value.text() == Some("!")) =>
-                    {
-                        words.push(Word::from(value.clone()));
-                    }
-                    (None, _) => {}
-                },
-            }
-        }
-        // No program has a name such as `-f`.
-        let is_option = |word: &Word| matches!(word, Word::Known(text) if text.len() == 2 && text.starts_with('-'));
-        for words in commands {
-            if words.first().is_some_and(|program| !is_option(program)) {
-                self.push_test(words, false, state);
-            }
-        }
-    }
-
-    fn push_test(&mut self, words: Vec<Word>, bookkeeping: bool, state: &State) {
         self.steps.push(Step::Run(Invocation {
-            words,
+            words: vec![Word::Known("[[".to_owned())],
             assignments: Vec::new(),
             cwd: state.cwd.clone(),
-            stdin: Stdin::Pipe(None),
+            stdin: Stdin::Inherited,
             variables: Vec::new(),
-            bookkeeping,
+            bookkeeping: true,
         }));
+        Ok(())
     }
+}
+
+/// To dash, `[[` is a program that it does not find, and the operators are its own. This is the
+/// text that it runs then, with `:` before each command that it does not reach or find.
+fn as_dash_reads(items: &[TestItem]) -> Option<String> {
+    let mut text = ":".to_owned();
+    let (mut matters, mut runs, mut starts_command) = (false, false, false);
+    for item in items {
+        let part = match item {
+            // After a word, this is a syntax error, and nothing runs.
+            TestItem::Operator("(") if !starts_command => return None,
+            TestItem::Operator(operator) => {
+                runs |= matches!(*operator, "||" | "|" | "\n");
+                matters |= matches!(*operator, "<" | ">");
+                starts_command = !matches!(*operator, "<" | ">");
+                operator
+            }
+            TestItem::Word(word) if starts_command && word.plain() == Some("!") => continue,
+            TestItem::Word(word) => {
+                if std::mem::take(&mut starts_command) {
+                    let is_option = word
+                        .plain()
+                        .is_some_and(|text| text.len() == 2 && text.starts_with('-'));
+                    if runs && !is_option {
+                        matters = true
+                    } else {
+                        text.push_str(" :")
+                    }
+                }
+                word.source()
+            }
+        };
+        text.extend([" ", part]);
+    }
+    let ends_with_group = matches!(items.last(), Some(TestItem::Operator(")")));
+    (matters && !ends_with_group).then(|| text + if starts_command { " :" } else { " ]]" })
 }
