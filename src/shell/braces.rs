@@ -6,7 +6,7 @@ use super::syntax::{Expansion, Piece};
 /// The most words that one word may become.
 const MAX_WORDS: usize = 1024;
 /// The most characters and other pieces that they may have together.
-const MAX_ATOMS: usize = 1 << 16;
+pub const MAX_ATOMS: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 enum Atom<'a> {
@@ -39,7 +39,14 @@ pub fn expand(pieces: &[Piece]) -> Option<Vec<(Vec<Piece>, bool)>> {
             other => atoms.push(Atom::Piece(other)),
         }
     }
-    let words = product(&atoms, 0)?;
+    let groups = atoms
+        .iter()
+        .filter(|atom| matches!(atom, Atom::Char('{')))
+        .count();
+    if groups > MAX_NESTING || atoms.len() > MAX_ATOMS / 16 {
+        return None;
+    }
+    let words = product(&atoms)?;
     words.iter().map(|word| assemble(word)).collect()
 }
 
@@ -73,10 +80,7 @@ fn assemble(atoms: &[Atom]) -> Option<(Vec<Piece>, bool)> {
     ))
 }
 
-fn product<'a>(atoms: &[Atom<'a>], depth: usize) -> Option<Vec<Atoms<'a>>> {
-    if depth > MAX_NESTING || atoms.len() > MAX_ATOMS {
-        return None;
-    }
+fn product<'a>(atoms: &[Atom<'a>]) -> Option<Vec<Atoms<'a>>> {
     let mut words = vec![Vec::new()];
     let mut rest = atoms;
     while let Some(open) = rest.iter().position(|atom| matches!(atom, Atom::Char('{'))) {
@@ -93,7 +97,7 @@ fn product<'a>(atoms: &[Atom<'a>], depth: usize) -> Option<Vec<Atoms<'a>>> {
             _ => {
                 let mut choices = Vec::new();
                 for member in members {
-                    choices.extend(product(member, depth + 1)?);
+                    choices.extend(product(member)?);
                     (choices.len() <= MAX_WORDS).then_some(())?;
                 }
                 choices

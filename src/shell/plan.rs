@@ -6,6 +6,9 @@ use std::sync::Arc;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
     pub steps: Vec<Step>,
+    /// A step may run after one that is listed later, as in a loop, a trap or the background. The
+    /// commands of a pipeline always may, and do not set this.
+    pub unordered: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -77,7 +80,26 @@ pub enum Stdin {
     Pipe(Option<usize>),
     /// A heredoc or here-string.
     Text(Word),
+    /// With an unknown word, it may also be closed, a pipe, or a file that is partly read.
     File(Word),
+}
+
+impl Stdin {
+    pub(super) fn anything() -> Stdin {
+        Stdin::File(Word::Unknown(Unknown {
+            source: "its input".to_owned(),
+            ..Unknown::default()
+        }))
+    }
+
+    /// What one command gets of an input that others read too.
+    pub(super) fn shared(&self) -> Stdin {
+        match self {
+            Stdin::Inherited => Stdin::Inherited,
+            Stdin::Pipe(_) | Stdin::Text(_) => Stdin::Pipe(None),
+            Stdin::File(_) => Stdin::anything(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

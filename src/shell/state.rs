@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use brush_parser::ast::FunctionBody;
 
@@ -109,6 +110,15 @@ impl Variable {
         }
     }
 
+    /// Roughly the bytes that it takes to hold.
+    pub fn size(&self) -> usize {
+        match self {
+            Variable::Scalar(value) => value.size(),
+            Variable::List(list) => list.iter().map(|value| 64 + value.size()).sum(),
+            Variable::Table => 0,
+        }
+    }
+
     pub fn join(&self, other: &Variable) -> Variable {
         match (self, other) {
             _ if self == other => self.clone(),
@@ -146,17 +156,24 @@ pub fn is_set_by_shell(name: &str) -> bool {
 
 impl Cwd {
     pub(super) fn of(mut folders: Vec<std::path::PathBuf>) -> Cwd {
-        folders.sort();
-        folders.dedup();
+        folders.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        folders.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
         match folders.len() {
             1..=MAX_FOLDERS => Cwd::OneOf(folders.into()),
             _ => Cwd::Unknown,
         }
     }
 
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Cwd::OneOf(folders) => folders.iter().map(|folder| folder.as_os_str().len()).sum(),
+            Cwd::Unknown => 0,
+        }
+    }
+
     pub(super) fn join(&self, other: &Cwd) -> Cwd {
         match (self, other) {
-            _ if self == other => self.clone(),
+            (Cwd::OneOf(a), Cwd::OneOf(b)) if Arc::ptr_eq(a, b) => self.clone(),
             (Cwd::OneOf(a), Cwd::OneOf(b)) => Cwd::of([&**a, &**b].concat()),
             _ => Cwd::Unknown,
         }

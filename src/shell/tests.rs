@@ -256,6 +256,7 @@ fn what_can_run_unseen_text_is_opaque() {
             "trap \"$x\" EXIT",
             "trap 'cd /' DEBUG",
             "export -f f",
+            "export x={a,b}",
             "shopt -s dotglob",
             "set -k",
             ": $x{a,b}",
@@ -317,6 +318,36 @@ fn input_and_output_are_followed() {
     };
     assert_eq!(file.content.as_deref(), Some("x /h\n"));
     assert_eq!(reader.stdin, Stdin::Pipe(Some(2)));
+    for text in [
+        "a <&-",
+        "{ a; } </dev/null",
+        "a &",
+        "{ exec <f; }; a",
+        "trap a EXIT",
+    ] {
+        let steps = planned(text, Dialect::Any).unwrap().steps;
+        assert!(
+            matches!(steps.last(), Some(Step::Run(run)) if run.stdin == Stdin::anything()),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn steps_that_can_overtake_each_other_are_marked() {
+    let unordered = |text| planned(text, Dialect::Any).unwrap().unordered;
+    assert!(
+        [
+            "a & b",
+            "while a; do b; done",
+            "trap a INT; b",
+            "a >(b)",
+            "a < <(b)"
+        ]
+        .into_iter()
+        .all(unordered)
+    );
+    assert!(!unordered("a $(b) && for x in c d; do e; done"));
 }
 
 #[test]
@@ -375,10 +406,10 @@ fn text_that_unfolds_without_end_is_refused() {
         Err(LimitExceeded::Length)
     );
     assert_eq!(
-        planned(&"a;".repeat(MAX_TEXT / 2), Dialect::Any)
+        planned(&"a;".repeat(70_000), Dialect::Any)
             .unwrap()
             .steps
             .len(),
-        MAX_TEXT / 2
+        70_000
     );
 }

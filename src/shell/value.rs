@@ -1,6 +1,12 @@
 //! What is known about one string.
 
 use super::{Unknown, Word};
+use crate::text::is_secret_name;
+
+/// How many names of environment variables one value keeps.
+const MAX_HELD: usize = 16;
+/// How many characters of a common start are kept where two values meet.
+const MAX_PREFIX: usize = 256;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
@@ -37,7 +43,10 @@ impl Hole {
 
     pub fn hold(&mut self, variables: &[String]) {
         for name in variables {
-            if !self.variables.contains(name) {
+            // Past the first limit, only names that sound like secrets are added.
+            let held = self.variables.len();
+            let has_room = held < MAX_HELD || held < 2 * MAX_HELD && is_secret_name(name);
+            if has_room && !self.variables.contains(name) {
                 self.variables.push(name.clone());
             }
         }
@@ -256,7 +265,11 @@ impl Value {
                 Value::number()
             };
         }
-        let pairs = self.prefix().chars().zip(other.prefix().chars());
+        let pairs = self
+            .prefix()
+            .chars()
+            .zip(other.prefix().chars())
+            .take(MAX_PREFIX);
         let prefix = pairs.map_while(|(a, b)| (a == b).then_some(a)).collect();
         let word = Unknown {
             prefix,

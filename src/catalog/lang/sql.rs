@@ -65,14 +65,13 @@ fn read(mut rest: &str, dialect: Dialect) -> Effect {
     // Words in upper case, symbols, and `'` for anything in quotes.
     let mut tokens: Vec<String> = Vec::new();
     while let Some(first) = rest.chars().next() {
-        let line = || rest.find(['\n', '\r']).unwrap_or(rest.len());
         let length = if let Some(length) = comment_length(rest, dialect) {
             length
         } else if let Some(length) = quoted_length(rest, dialect, tokens.last()) {
             tokens.push("'".to_owned());
             length
         } else if first == '\\' || first == '.' && tokens.is_empty() {
-            let (effect, length) = meta_command(&rest[..line()]);
+            let (effect, length) = meta_command(rest);
             worst = worst.max(effect);
             length
         } else if first == ';' {
@@ -153,39 +152,39 @@ fn quoted_length(text: &str, dialect: Dialect, before: Option<&String>) -> Optio
     }
 }
 
-/// The effect of the meta-command that starts a line, and its length.
-fn meta_command(line: &str) -> (Effect, usize) {
-    let name = line[1..].split([' ', '\t', ';', '\\']).next().unwrap_or("");
-    if line.starts_with('.') {
-        let effect = if lists(READING_DOT_COMMANDS, name) {
-            Effect::Read
-        } else {
-            Effect::Host
-        };
-        return (effect, line.len());
-    }
-    let name = name.trim_end_matches('+');
+/// The effect of the meta-command that `text` starts with, and its length.
+fn meta_command(text: &str) -> (Effect, usize) {
+    let is_sqlite = text.starts_with('.');
+    // In the other clients, the same line can hold more commands.
+    let ends = |c: char| c == '\n' || c == '\r' || !is_sqlite && (c == ';' || c == '\\');
+    let (command, after) = text[1..].split_at(text[1..].find(ends).unwrap_or(text.len() - 1));
+    let name = command
+        .split([' ', '\t', ';'])
+        .next()
+        .unwrap_or("")
+        .trim_end_matches('+');
     let describes =
         name.starts_with('d') && name.len() <= 4 && name.chars().all(char::is_alphabetic);
+    let may_end_in_quotes = after.starts_with([';', '\\']) && command.contains(['\'', '"']);
     let effect = match name {
+        _ if is_sqlite && lists(READING_DOT_COMMANDS, name) => Effect::Read,
         // psql runs what stands in backquotes.
-        _ if line.contains('`') => return (Effect::Host, line.len()),
+        _ if is_sqlite || command.contains('`') || may_end_in_quotes => Effect::Host,
+        // mysql reads on after two characters.
+        _ if destroys(
+            &command
+                .to_ascii_uppercase()
+                .split_whitespace()
+                .collect::<Vec<_>>(),
+        ) =>
+        {
+            Effect::Destructive
+        }
         _ if describes || lists(READING_BACKSLASH_COMMANDS, name) => Effect::Read,
         "c" | "connect" | "set" | "gexec" => Effect::Unknown,
         _ => Effect::Host,
     };
-    // After its operands, the same line can hold more commands.
-    let length = line[1..]
-        .find([';', '\\'])
-        .map_or(line.len(), |end| end + 1);
-    (
-        if length < line.len() && line[..length].contains(['\'', '"']) {
-            Effect::Host
-        } else {
-            effect
-        },
-        length,
-    )
+    (effect, 1 + command.len())
 }
 
 fn statement(tokens: &[String]) -> Effect {
@@ -205,6 +204,7 @@ fn statement(tokens: &[String]) -> Effect {
     }
     if lists(HOST_STATEMENTS, first)
         || words.iter().any(|word| lists(HOST_WORDS, word))
+        || words.windows(2).any(|pair| pair == ["EDIT", "("])
         || first == "VACUUM" && has("INTO")
     {
         return Effect::Host;
@@ -343,6 +343,7 @@ mod tests {
             &[
                 "select 1; DROP TABLE t",
                 "truncate t",
+                "select 1\\G drop table t",
                 "delete from t",
                 "delete from t -- where a",
                 "delete from t where 1=1",
@@ -373,6 +374,7 @@ mod tests {
                 "select 1;\n.output f",
                 "copy t to program 'x'",
                 "select writefile('f', 'x')",
+                "select edit('a', 'sh')",
                 "select 1 into outfile 'f'",
                 "attach 'f' as a",
                 "vacuum into 'f'",

@@ -44,14 +44,7 @@ impl Walker<'_> {
         } else if name == "pushd" {
             state.pushed.push(state.cwd.clone());
         }
-        if let Some(Cwd::OneOf(folders)) = &target {
-            self.spend(
-                folders
-                    .iter()
-                    .map(|folder| folder.as_os_str().len() / 16)
-                    .sum(),
-            )?;
-        }
+        self.spend(state.cwd.size() / 16 + target.as_ref().map_or(0, Cwd::size) / 16)?;
         state.previous = Some(std::mem::replace(
             &mut state.cwd,
             target.unwrap_or(Cwd::Unknown),

@@ -7,7 +7,6 @@ mod variables;
 
 pub use folders::MADE_UP_FOLDER;
 
-use super::Stdin;
 use super::state::{Outcome, State, Variable};
 use super::value::Value;
 use super::walk::{Expanded, Walked, Walker, outlast};
@@ -46,7 +45,7 @@ pub fn is_special(name: &str) -> bool {
 }
 
 /// Splits off the leading options, as their letters.
-fn options(mut operands: &[Value]) -> (String, &[Value]) {
+pub fn options(mut operands: &[Value]) -> (String, &[Value]) {
     let mut letters = String::new();
     while let [Value::Known(option), rest @ ..] = operands
         && option.len() > 1
@@ -162,9 +161,7 @@ impl Walker<'_> {
             "[" | "test" => variables::test(operands),
             ":" => Ok(()),
             "exec" if operands.is_empty() => {
-                if command.redirected.stdin.is_some() {
-                    self.context.stdin = Stdin::Pipe(None);
-                }
+                self.input_replaced |= command.redirected.stdin.is_some();
                 Ok(())
             }
             "printf" | "print" | "wait" => {

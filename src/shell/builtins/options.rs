@@ -55,7 +55,7 @@ impl Walker<'_> {
     ) -> Walked<Understood<()>> {
         while let Some((first, rest)) = operands.split_first() {
             if !first.prefix().is_empty() && !first.prefix().starts_with(['-', '+']) {
-                state.set(ARGUMENTS, Variable::List(operands.to_vec()));
+                self.store(ARGUMENTS, Variable::List(operands.to_vec()), state);
                 break;
             }
             let Some(option) = first.text().filter(|option| option.len() > 1) else {
@@ -63,7 +63,7 @@ impl Walker<'_> {
             };
             operands = rest;
             if option == "--" {
-                state.set(ARGUMENTS, Variable::List(operands.to_vec()));
+                self.store(ARGUMENTS, Variable::List(operands.to_vec()), state);
                 break;
             }
             let on = option.starts_with('-');

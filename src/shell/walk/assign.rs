@@ -6,11 +6,14 @@ use rustc_hash::FxHashSet;
 
 use super::{Expanded, Walked, Walker};
 use crate::shell::fields::{Chunk, concatenate};
-use crate::shell::state::{MAX_NAMES, State, Variable, is_set_by_shell};
+use crate::shell::state::{ARGUMENTS, MAX_NAMES, State, Variable, is_set_by_shell};
 use crate::shell::syntax::{Piece, RawAssignment, RawWord, split_subscript, starting_with};
 use crate::shell::value::Value;
-use crate::shell::{Assignment, Cwd, Step};
+use crate::shell::{Assignment, Cwd, Step, braces, builtins};
 use crate::text;
+
+/// Values up to this many bytes cost next to nothing to compare.
+const SMALL_VALUE: usize = 512;
 
 /// What `declare` and its kin have said about names, anywhere in the text so far.
 #[derive(Default)]
@@ -59,7 +62,7 @@ pub fn folder_value(cwd: Option<&Cwd>) -> Value {
     match cwd {
         Some(Cwd::OneOf(folders)) => {
             let values = folders.iter().map(|folder| match text::from_os(folder) {
-                path if path.contains(crate::shell::builtins::MADE_UP_FOLDER) => Value::unknown(),
+                path if path.contains(builtins::MADE_UP_FOLDER) => Value::unknown(),
                 path => Value::known(&path),
             });
             values
@@ -115,8 +118,10 @@ impl Walker<'_> {
     }
 
     pub fn store(&mut self, name: &str, variable: Variable, state: &mut State) {
+        let size = variable.size();
+        self.bulk += if size > SMALL_VALUE { size } else { 0 };
         let is_full = state.variables.len() >= MAX_NAMES && !state.variables.contains_key(name);
-        if is_full || matches!(name, "PWD" | "OLDPWD") {
+        if is_full && name != ARGUMENTS || matches!(name, "PWD" | "OLDPWD") {
             self.attributes.untracked.insert(name.to_owned());
         } else if !is_set_by_shell(name) {
             state.set(name, variable);
@@ -231,12 +236,13 @@ impl Walker<'_> {
         state: &mut State,
     ) -> Walked<()> {
         let name = &assignment.name;
-        let is_table = command.words.iter().any(|word| {
-            word.text()
-                .is_some_and(|word| word.starts_with('-') && word.contains('A'))
-        });
-        self.spend(command.words.len() / 16)?;
-        if is_table {
+        if braces::may_expand(&assignment.value) {
+            self.opaque(source, "has braces that only bash expands here");
+        }
+        let (letters, _) = builtins::options(&command.words[1..]);
+        self.spend(letters.len())?;
+
+        if letters.contains('A') {
             self.store(name, Variable::Table, state);
         }
         let operand = match self.assigned_value(assignment, source, state)? {

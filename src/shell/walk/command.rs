@@ -222,18 +222,14 @@ impl Walker<'_> {
 
     /// Writes down the command as a step. That takes its words.
     pub fn run(&mut self, command: &mut Expanded, bookkeeping: bool, state: &State) -> Walked<()> {
-        let stdin = match (&command.redirected.stdin, &self.context.stdin) {
-            // zsh reads both.
-            (Some(_), Stdin::Pipe(Some(_))) if self.any_shell() => Stdin::Pipe(None),
-            (Some(stdin), _) | (None, stdin) => stdin.clone(),
-        };
+        let stdin = self.input(&command.redirected);
         let mut held = Hole::default();
         let assigned = command.assignments.iter().map(|(_, value)| value);
         for value in command.words.iter().chain(assigned) {
             held.hold(value.variables());
         }
         held.hold(&command.redirected.variables);
-        self.spend(held.variables.len().pow(2) / 64)?;
+
         let assignments = command.assignments.iter().cloned();
         let invocation = Invocation {
             words: std::mem::take(&mut command.words)

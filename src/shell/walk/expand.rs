@@ -3,6 +3,7 @@
 use brush_parser::ast::{Program, SeparatorOperator};
 
 use super::assign::folder_value;
+use super::parameter::may_list;
 use super::{Walked, Walker};
 use crate::shell::fields::{self, Chunk, Splitting};
 use crate::shell::state::State;
@@ -35,7 +36,8 @@ impl Walker<'_> {
         let mut unsplit = None;
         if !braces::may_expand(&word.pieces) {
             unsplit = self.fields(&word.pieces, state, values)?;
-        } else if let Some(words) = braces::expand(&word.pieces) {
+        } else if let Some(words) = braces::expand(&word.pieces).filter(|_| !may_list(&word.pieces))
+        {
             for (pieces, stands_for_several) in words {
                 self.fields(&pieces, state, values)?;
                 if stands_for_several && let Some(last) = values.pop() {
@@ -43,6 +45,7 @@ impl Walker<'_> {
                 }
             }
         } else {
+            self.spend(braces::MAX_ATOMS / 16)?;
             self.opaque(
                 word.source(),
                 "has braces that expand to too much, or differently in different shells",
@@ -214,6 +217,7 @@ impl Walker<'_> {
                 }
             }
             Expansion::Process { program, written } => {
+                self.unordered = true;
                 self.substitute(program, *written, state)?;
                 let word = Unknown {
                     prefix: "/dev/fd/".to_owned(),
@@ -246,9 +250,12 @@ impl Walker<'_> {
         inner.exits_on_error = false;
         self.printer = None;
         self.subshell(|walker| {
-            if written || walker.context.stdin != Stdin::Inherited {
-                walker.context.stdin = Stdin::Pipe(None);
-            }
+            walker.context.stdin = if written {
+                Stdin::Pipe(None)
+            } else {
+                walker.context.stdin.shared()
+            };
+            walker.context.is_piped = false;
             walker.program(program, inner.into())
         })?;
         let is_one_pipeline = match program.complete_commands.as_slice() {

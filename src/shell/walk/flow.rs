@@ -17,7 +17,12 @@ impl Walker<'_> {
             outcome = match item.1 {
                 SeparatorOperator::Sequence => self.and_or(&item.0, state)?,
                 SeparatorOperator::Async => {
-                    self.subshell(|walker| walker.and_or(&item.0, state.clone()))?;
+                    self.unordered = true;
+                    self.subshell(|walker| {
+                        // Most shells give it `/dev/null`.
+                        walker.context.stdin = Stdin::anything();
+                        walker.and_or(&item.0, state.clone())
+                    })?;
                     state.into()
                 }
             };
@@ -83,6 +88,7 @@ impl Walker<'_> {
             last = self.subshell(|walker| {
                 if index > 0 {
                     walker.context.stdin = Stdin::Pipe(walker.printer);
+                    walker.context.is_piped = true;
                 }
                 Ok(walker.command(command, state.clone())?.either())
             })?;
@@ -92,7 +98,8 @@ impl Walker<'_> {
     }
 
     fn command(&mut self, command: &Command, state: State) -> Walked<Outcome> {
-        self.spend(4)?;
+        // Paths can meet after any command, and then their states are compared.
+        self.spend(4 + state.variables.len() / 32 + state.cwd.size() / 256 + self.bulk / 1024)?;
         let outcome = match command {
             Command::Simple(simple) => {
                 let mut outcome = self.simple(simple, state)?;

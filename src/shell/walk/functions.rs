@@ -76,7 +76,7 @@ impl Walker<'_> {
             *called = true;
         }
         let outer_arguments = state.get(ARGUMENTS);
-        state.set(ARGUMENTS, Variable::List(arguments));
+        self.store(ARGUMENTS, Variable::List(arguments), &mut state);
         self.calls.push(Call {
             function: function.clone(),
             returned: None,
@@ -112,7 +112,7 @@ impl Walker<'_> {
 
     /// Plans the traps, and the functions that nothing called: a shell that lives on may call them.
     pub(super) fn deferred(&mut self, end: &State) -> Walked<()> {
-        self.context.stdin = Stdin::Pipe(None);
+        self.context.stdin = Stdin::anything();
         let mut traps_done = 0;
         loop {
             if let (Some(trap), Some(state)) = (self.traps.get(traps_done), self.trapped.clone()) {

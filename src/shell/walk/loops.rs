@@ -125,6 +125,7 @@ impl Walker<'_> {
         mut state: State,
         body: impl Fn(&mut Self, State) -> Walked<State>,
     ) -> Walked<State> {
+        self.unordered = true;
         let first_step = self.steps.len();
         for rounds in 0.. {
             let marks = self.attributes.count() + self.aliases.len();

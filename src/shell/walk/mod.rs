@@ -35,6 +35,7 @@ const MAX_RECURSION: usize = 4 * MAX_NESTING;
 pub struct Walker<'a> {
     pub start: &'a Start<'a>,
     pub steps: Vec<Step>,
+    unordered: bool,
     words: Words,
     budget: usize,
     spent: usize,
@@ -56,12 +57,18 @@ pub struct Walker<'a> {
     printer: Option<usize>,
     /// Counts what can fail before a command starts, which leaves a substitution empty.
     pitfalls: usize,
+    /// The bytes of all the large values that variables have been given.
+    bulk: usize,
+    /// `exec <file` has been seen.
+    pub input_replaced: bool,
 }
 
 /// What a command takes from those around it.
 #[derive(Clone)]
 pub struct Context {
     pub stdin: Stdin,
+    /// It stands right after a `|`.
+    is_piped: bool,
     /// Its status is tested, so `set -e` does not apply.
     tested: bool,
     /// How many of the loops lie outside the function or subshell, where `break` may not reach.
@@ -80,6 +87,7 @@ impl<'a> Walker<'a> {
         Walker {
             start,
             steps: Vec::new(),
+            unordered: false,
             words: Words::default(),
             budget: BASE_BUDGET + BUDGET_PER_BYTE * text.len(),
             spent: 0,
@@ -87,6 +95,7 @@ impl<'a> Walker<'a> {
             recursion: 0,
             context: Context {
                 stdin: Stdin::Inherited,
+                is_piped: false,
                 tested: false,
                 outer_loops: 0,
             },
@@ -99,6 +108,8 @@ impl<'a> Walker<'a> {
             trapped: None,
             printer: None,
             pitfalls: 0,
+            bulk: 0,
+            input_replaced: false,
         }
     }
 
@@ -109,7 +120,10 @@ impl<'a> Walker<'a> {
             let end = self.text(text, State::new(self.start))?.either();
             self.deferred(&end)?;
         }
-        Ok(Plan { steps: self.steps })
+        Ok(Plan {
+            steps: self.steps,
+            unordered: self.unordered || !self.traps.is_empty(),
+        })
     }
 
     fn text(&mut self, mut text: &str, state: State) -> Walked<Outcome> {

@@ -3,7 +3,7 @@
 use super::{Walked, Walker};
 use crate::shell::fields::{Chunk, concatenate};
 use crate::shell::state::{ARGUMENTS, State, Variable};
-use crate::shell::syntax::{Operation, Parameter, Piece, Subscript, is_name};
+use crate::shell::syntax::{Expansion, Operation, Parameter, Piece, Subscript, is_name};
 use crate::shell::value::{Value, any_of, is_digits};
 
 impl Walker<'_> {
@@ -26,7 +26,13 @@ impl Walker<'_> {
             _ => None,
         };
         let values = self.values(parameter, joined.is_some(), state)?;
-        self.spend(values.iter().map(|value| 1 + value.size() / 16).sum())?;
+        self.spend(
+            name.len() / 4
+                + values
+                    .iter()
+                    .map(|value| 1 + value.size() / 16)
+                    .sum::<usize>(),
+        )?;
         let is_set = |value: &Value| !value.prefix().is_empty() || matches!(value, Value::Glob(_));
         let has_default = matches!(
             parameter.operation,
@@ -95,6 +101,7 @@ impl Walker<'_> {
                 longest,
                 pattern,
             } => {
+                self.spend(pattern.len())?;
                 let trimmed = value
                     .text()
                     .and_then(|text| trim(text, pattern, *end, *longest));
@@ -132,9 +139,7 @@ impl Walker<'_> {
         let is_argument =
             position.is_some() || matches!(name, "*" | "#") || name != "0" && is_digits(name);
         let variable = self.variable(if is_argument { ARGUMENTS } else { name }, state);
-        if let Variable::List(list) = &*variable {
-            self.spend(list.len() / 4)?;
-        }
+        self.spend(variable.size() / 64)?;
         if let Some(Subscript::One(subscript)) = &parameter.subscript {
             self.subscript(&variable, subscript, name, state)?;
             // zsh counts from one, and takes a character of a string.
@@ -201,8 +206,8 @@ impl Walker<'_> {
     }
 }
 
-fn may_list(word: &[Piece]) -> bool {
-    use crate::shell::syntax::Expansion;
+/// Whether the word can become several even within quotes.
+pub fn may_list(word: &[Piece]) -> bool {
     word.iter().any(|piece| {
         let Piece::Expansion { kind, .. } = piece else {
             return false;
@@ -212,10 +217,8 @@ fn may_list(word: &[Piece]) -> bool {
         };
         inner.name == "@"
             || matches!(inner.subscript, Some(Subscript::All { .. }))
-            || matches!(
-                inner.operation,
-                Operation::Names | Operation::Fallback { .. }
-            )
+            || matches!(inner.operation, Operation::Names)
+            || matches!(&inner.operation, Operation::Fallback { word, .. } if may_list(word))
     })
 }
 

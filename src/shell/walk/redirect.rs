@@ -35,7 +35,7 @@ impl Redirected {
         if descriptor.unwrap_or(0) == 0 {
             // zsh reads all the inputs of a command, one after the other.
             self.stdin = Some(if self.stdin.is_some() {
-                Stdin::Pipe(None)
+                Stdin::anything()
             } else {
                 source
             });
@@ -116,6 +116,7 @@ impl Walker<'_> {
         if let [Piece::Expansion { kind, .. }] = word.pieces.as_slice()
             && let Expansion::Process { program, written } = &**kind
         {
+            self.unordered = true;
             let producer = self.substitute(program, *written, state)?;
             redirected.read_from(Some(descriptor), Stdin::Pipe(producer.filter(|_| !written)));
             redirected.diverts_output |= descriptor == 1;
@@ -134,7 +135,7 @@ impl Walker<'_> {
         for target in targets {
             let is_descriptor = |text: &str| is_digits(text.strip_suffix('-').unwrap_or(text));
             if duplicates && (target.is_number() || target.text().is_some_and(is_descriptor)) {
-                redirected.read_from(Some(descriptor), Stdin::Pipe(None));
+                redirected.read_from(Some(descriptor), Stdin::anything());
                 redirected.diverts_output = true;
                 redirected.output = None;
                 return Ok(());
@@ -167,6 +168,16 @@ impl Walker<'_> {
         }));
     }
 
+    pub(super) fn input(&self, redirected: &Redirected) -> Stdin {
+        match (&redirected.stdin, &self.context.stdin) {
+            // zsh reads both.
+            (Some(_), _) if self.any_shell() && self.context.is_piped => Stdin::anything(),
+            (Some(stdin), _) => stdin.clone(),
+            (None, _) if self.input_replaced && !self.context.is_piped => Stdin::anything(),
+            (None, stdin) => stdin.clone(),
+        }
+    }
+
     /// Walks several commands that share one input. Each gets what the others left of it.
     pub fn with_shared_input<T>(
         &mut self,
@@ -191,9 +202,8 @@ impl Walker<'_> {
             }));
         }
         self.nested(|walker| {
-            if redirected.stdin.is_some() || walker.context.stdin != Stdin::Inherited {
-                walker.context.stdin = Stdin::Pipe(None);
-            }
+            walker.context.stdin = walker.input(redirected).shared();
+            walker.context.is_piped = false;
             walk(walker)
         })
     }

@@ -14,6 +14,7 @@ impl Walker<'_> {
         source: &str,
         state: &mut State,
     ) -> Walked<()> {
+        self.spend(items.len() + source.len() / 16)?;
         if let Some(text) = as_dash_reads(items).filter(|_| self.any_shell()) {
             *state = self
                 .tested(|walker| walker.evaluate(&text, state.clone()))?
