@@ -244,7 +244,7 @@ fn may_have_effects(called: &str) -> bool {
 }
 
 fn destroys(words: &[&str]) -> bool {
-    // For each open parenthesis, whether a `DELETE` or `UPDATE` within it still lacks a condition.
+    // For each open parenthesis, whether an `UPDATE` within it still lacks a condition.
     let mut unbounded = vec![false];
     for (index, &word) in words.iter().enumerate() {
         let before = index.checked_sub(1).map_or("", |index| words[index]);
@@ -257,7 +257,8 @@ fn destroys(words: &[&str]) -> bool {
             {
                 return true;
             }
-            "DELETE" | "UPDATE"
+            "DELETE" if !lists("ON BEFORE AFTER OF OR GRANT REVOKE ,", before) => return true,
+            "UPDATE"
                 if !lists(
                     "ON FOR DO KEY THEN BEFORE AFTER OF OR GRANT REVOKE ,",
                     before,
@@ -326,7 +327,6 @@ mod tests {
             Effect::Write,
             &[
                 "insert into t values (1) on conflict do update set a = 1",
-                "delete from t where id = 1",
                 "update t set a = (select 1) where 1 = 1 and b = 2",
                 "select * into u from t",
                 "pragma user_version = 2",
@@ -337,7 +337,7 @@ mod tests {
     }
 
     #[test]
-    fn unbounded_changes_destroy() {
+    fn removals_and_unbounded_updates_destroy() {
         check(
             Effect::Destructive,
             &[
@@ -345,8 +345,9 @@ mod tests {
                 "truncate t",
                 "select 1\\G drop table t",
                 "delete from t",
-                "delete from t -- where a",
-                "delete from t where 1=1",
+                "delete from t where id = 1",
+                "update t set a = 1 -- where a",
+                "update t set a = 1 where 1=1",
                 "update t set a = (select b from u where c)",
                 "with a as (delete from t returning *) select * from a where b",
                 "explain analyze delete from t",
