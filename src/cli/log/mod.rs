@@ -1,4 +1,5 @@
 pub mod filter;
+pub mod progress;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

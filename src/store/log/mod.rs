@@ -1,6 +1,7 @@
 //! The audit log: one record for each decision, written before the command starts.
 
 mod query;
+mod refusals;
 
 use rusqlite::types::Type;
 use rusqlite::{Connection, Result, Row, params};
