@@ -39,3 +39,33 @@ pub fn unreachable(error: reqwest::Error) -> Fault {
     let error = anyhow::Error::new(error.without_url());
     Fault::outage(format!("cannot reach the service: {}", error.root_cause()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_crosses_no_network_in_the_clear() {
+        let is_private = |url| private_url(url, "https", "http").is_some();
+        assert!(
+            [
+                "https://example.com",
+                "http://127.0.0.1:1",
+                "http://[::1]",
+                "http://LocalHost"
+            ]
+            .into_iter()
+            .all(is_private)
+        );
+        assert!(
+            ![
+                "http://example.com",
+                "http://127.0.0.1.example.com",
+                "example.com",
+                ""
+            ]
+            .into_iter()
+            .any(is_private)
+        );
+    }
+}
