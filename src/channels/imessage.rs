@@ -1,7 +1,6 @@
 //! iMessage, through `imsg rpc`: JSON-RPC on a child's standard streams. There are no buttons
 //! and no edits, so an answer is a reply with a code.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::process::Stdio;
 use std::sync::LazyLock;
@@ -59,7 +58,7 @@ impl IMessage {
     ) -> Result<Infallible, Fault> {
         let (mut lines, mut outgoing) =
             (BufReader::new(stdout).lines(), self.outgoing.lock().await);
-        let (mut waiting, mut last_id, mut is_subscribed) = (HashMap::new(), SUBSCRIPTION, false);
+        let (mut waiting, mut last_id, mut is_subscribed) = (None, SUBSCRIPTION, false);
         let since = match self.last_row.load(Relaxed) {
             0 => json!({}),
             row => json!({"since_rowid": row}),
@@ -73,11 +72,11 @@ impl IMessage {
                 Some(Outgoing { params, done }) = outgoing.recv(), if is_subscribed => {
                     if !done.is_closed() {
                         // One call is made at a time, so an earlier one that still waits is stuck.
-                        if !waiting.is_empty() {
+                        if waiting.is_some() {
                             return Err(Fault::silence());
                         }
                         last_id += 1;
-                        waiting.insert(last_id, done);
+                        waiting = Some(done);
                         write_call(&mut stdin, last_id, "send", params).await?;
                     }
                     continue;
@@ -95,7 +94,7 @@ impl IMessage {
                 result(&frame)?;
                 is_subscribed = true;
                 inbox.connected(None);
-            } else if let Some(done) = frame["id"].as_u64().and_then(|id| waiting.remove(&id)) {
+            } else if let Some(done) = waiting.take_if(|_| frame["id"] == last_id) {
                 let _ = done.send(result(&frame));
             }
         }

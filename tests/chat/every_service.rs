@@ -118,10 +118,7 @@ fn buttons_outlive_the_daemon(kind: Kind) {
     agent.sh(APPEND).finish().exited(HELD);
     let id = gate.wait_for_request();
     let allow = &fake.buttons(&id)[0];
-    let ledger = format!(".local/state/execgate/{kind}-messages.json");
-    wait_for("the ledger", || {
-        gate.read(&ledger).contains(&id).then_some(())
-    });
+    wait_for_ledger(&gate, kind, &id, true);
     gate.kill_daemon();
     gate.operate(["daemon", "start"]);
     health(&gate, kind, "connected");
@@ -185,10 +182,7 @@ fn a_long_command_comes_whole_before_it_can_be_allowed(kind: Kind) {
         .collect();
     assert!(whole.replace("……", "").contains(&text));
     assert!(!gate.has("runs"));
-    let ledger = format!(".local/state/execgate/{kind}-messages.json");
-    wait_for("the ledger", || {
-        gate.read(&ledger).contains(&id).then_some(())
-    });
+    wait_for_ledger(&gate, kind, &id, true);
     fake.say(Approver, &format!("/approve {id} allow-once"));
     command.finish().succeeded();
 }

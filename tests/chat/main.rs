@@ -50,3 +50,12 @@ fn assert_no_token(text: &str) {
         assert!(!text.contains(token), "{text}");
     }
 }
+
+/// Waits until the daemon has noted, or no longer notes, a message that shows this request as open.
+#[track_caller]
+fn wait_for_ledger(gate: &Gate, kind: Kind, id: &str, is_noted: bool) {
+    let ledger = format!(".local/state/execgate/{kind}-messages.json");
+    wait_for("the ledger", || {
+        (gate.read(&ledger).contains(id) == is_noted).then_some(())
+    });
+}

@@ -1,5 +1,8 @@
 //! What is particular to one service, or needs only one to show.
 
+use std::io::{BufRead, BufReader};
+
+use nix::sys::termios::{LocalFlags, tcgetattr};
 use serde_json::json;
 
 use crate::fake::Person::Approver;
@@ -72,16 +75,11 @@ fn a_deleted_message_holds_up_nothing() {
         let (fake, gate) = gate_with(kind);
         let (command, id) = hold(&gate, APPEND);
         let allow = &fake.buttons(&id)[0];
-        let ledger = format!(".local/state/execgate/{kind}-messages.json");
-        wait_for("the ledger", || {
-            gate.read(&ledger).contains(&id).then_some(())
-        });
+        wait_for_ledger(&gate, kind, &id, true);
         fake.state().messages.clear();
         fake.press(Approver, allow);
         command.finish().succeeded();
-        wait_for("the edit", || {
-            (!gate.read(&ledger).contains(&id)).then_some(())
-        });
+        wait_for_ledger(&gate, kind, &id, false);
         assert_eq!(health(&gate, kind, "connected")["ok"], true);
     }
 }
@@ -205,4 +203,47 @@ fn a_bad_set_up_names_its_cause_and_saves_nothing() {
         );
     }
     assert!(!gate.has(".config/execgate"));
+}
+
+#[test]
+fn set_up_at_a_terminal_asks_for_the_token_and_waits_for_the_answer() {
+    let (fake, gate) = (Fake::start(Kind::Telegram), Gate::new());
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut add = gate.execgate(["channels", "add", "Telegram", "--base-url", &fake.url()]);
+    add.stdin(terminal.slave.try_clone().unwrap())
+        .stderr(terminal.slave.try_clone().unwrap());
+    let mut add = Background(add.spawn().unwrap());
+    let echoes = || {
+        tcgetattr(&terminal.slave)
+            .unwrap()
+            .local_flags
+            .contains(LocalFlags::ECHO)
+    };
+    wait_for("a hidden prompt", || (!echoes()).then_some(()));
+    nix::unistd::write(
+        &terminal.master,
+        format!("{}\n", fake::TELEGRAM_TOKEN).as_bytes(),
+    )
+    .unwrap();
+    let mut lines = BufReader::new(add.0.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let mut line_with = |text| lines.find(|line| line.contains(text)).unwrap();
+    fake.say(Approver, line_with("/start").rsplit(": ").next().unwrap());
+    line_with("Test request");
+    fake.press(Approver, &fake.buttons(&gate.wait_for_request())[0]);
+    line_with("allowed once by 1001");
+    assert!(add.0.wait().unwrap().success());
+}
+
+#[test]
+fn a_down_channel_lets_the_fallback_decide_and_a_working_one_does_not() {
+    let (fake, gate) = gate_with(Kind::Slack);
+    gate.operate(["config", "set", "tools.exec.ask_fallback", "full"]);
+    let (command, id) = hold(&gate, "mkdir built");
+    fake.press(Approver, fake.buttons(&id).last().unwrap());
+    command.finish().exited(REFUSED);
+    fake.state().weather = Weather::Outage;
+    health(&gate, Kind::Slack, "down");
+    gate.run_shell("mkdir built").finish().succeeded();
 }
