@@ -9,6 +9,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::guard::Promises;
 use super::session::{Kind, Session};
 use super::shim_folders::Pin;
 use crate::os::environment::{self, Environment};
@@ -24,6 +25,7 @@ const BACKGROUND_WINDOW: Duration = Duration::from_secs(60 * 60);
 
 pub struct Sessions {
     pub own_uid: u32,
+    pub promises: Promises,
     home: PathBuf,
     boot: String,
     store: Arc<Store>,
@@ -66,9 +68,10 @@ impl Sessions {
             .map(|session| (session.id.clone(), known.add(session)))
             .collect();
         for (approved, session) in store.approved_processes(RESTORED_RECORDS)? {
+            // A guard remembers its own, and knows which of them made their exec.
             if let Some(session) = sessions
                 .get(&session)
-                .filter(|_| approved.process.is_alive())
+                .filter(|session| !session.is_guarded() && approved.process.is_alive())
             {
                 known
                     .approved
@@ -78,6 +81,7 @@ impl Sessions {
         let (own_uid, home) = (nix::unistd::geteuid().as_raw(), paths.home.clone());
         Ok(Sessions {
             own_uid,
+            promises: Promises::default(),
             home,
             boot,
             store,
@@ -98,6 +102,7 @@ impl Sessions {
 
     /// Like [`Sessions::find`], but a process that belongs to no session founds one.
     pub fn identify(&self, peer: &Peer, folder: &Path) -> Result<Standing> {
+        self.promises.take_grant(peer.process.id);
         if let Some(standing) = self.find_through(&peer.process, Some(folder)) {
             return Ok(standing);
         }
@@ -176,8 +181,16 @@ impl Sessions {
         Session::new(root.id, kind, peer.uid, scope, home, Environment(&env))
     }
 
-    /// From now on the process and its children get only the second look.
+    /// The process and its children get only the second look: from now on, or under the guard
+    /// from the exec that was approved.
     pub fn approve(&self, approved: Approved, session: &Arc<Session>) {
+        match session.is_guarded() {
+            true => self.promises.grant(approved.process),
+            false => self.confirm(approved, session),
+        }
+    }
+
+    pub fn confirm(&self, approved: Approved, session: &Arc<Session>) {
         self.known
             .lock()
             .approved
@@ -211,6 +224,10 @@ impl Sessions {
         self.known.lock().last_exec.insert(process, exec) == Some(exec)
     }
 
+    pub fn forget_exec(&self, process: ProcessId) {
+        self.known.lock().last_exec.remove(&process);
+    }
+
     pub fn all(&self) -> Vec<Arc<Session>> {
         let known = self.known.lock();
         known
@@ -222,6 +239,7 @@ impl Sessions {
     }
 
     pub fn forget_ended(&self) -> rusqlite::Result<()> {
+        self.promises.forget_ended();
         let processes: Vec<ProcessId> = {
             let known = self.known.lock();
             known

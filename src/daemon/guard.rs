@@ -1,1 +1,0 @@
-//! The execs that only the guard sees.
