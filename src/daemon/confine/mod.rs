@@ -13,7 +13,7 @@ pub use probe::{health, is_available};
 
 use super::Gate;
 use super::case::Case;
-use crate::os::confine::{Access, LAUNCHER, Plan, Reach};
+use crate::os::confine::{LAUNCHER, Plan, Reach};
 use crate::os::paths::executable;
 use crate::policy::settings::confine::Confine;
 use crate::text;
@@ -71,12 +71,15 @@ impl Gate {
             return Ok(None);
         }
         let settings = Confine::in_force(&case.policy);
+        let writes_git = case.analysis.parts.iter().any(|it| it.traits.writes_git);
         let hidden = decision.hidden.iter();
         let mut plan = Plan {
             bubblewrap: probe::bubblewrap(&settings).map_err(|fault| anyhow!(fault.cause))?,
             base: session.scope.workspace.clone().unwrap_or_default(),
             only_hides: !decision.confined,
-            paths: hidden.map(|file| (file.clone(), Access::Hide)).collect(),
+            paths: hidden
+                .map(|file| (file.clone(), paths::secrecy(writes_git)))
+                .collect(),
             notice: notice(case, &settings)?,
             ..Plan::default()
         };
@@ -85,9 +88,10 @@ impl Gate {
         }
         let places = paths::Places {
             session,
+            env: case.call.env,
             gate_files: &self.site.gate_files,
             settings: &settings,
-            writes_git: (case.analysis.parts.iter()).any(|part| part.traits.writes_git),
+            writes_git,
         };
         plan.paths.extend(places.list()?);
         plan.cache = Some(places.cache());

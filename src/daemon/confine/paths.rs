@@ -6,11 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use nix::unistd::User;
 
 use super::survey::{self, is_plain_folder};
 use crate::catalog::{AGENT_SETTINGS, SECRET_STORES, SYSTEM_SECRETS};
 use crate::daemon::session::Session;
-use crate::os::confine::Access::{self, Hide, Read, Scratch, Write};
+use crate::os::confine::Access::{self, Blank, Hide, Read, Scratch, Write};
+use crate::os::environment::Environment;
 use crate::os::paths::real;
 use crate::policy::settings::confine::Confine;
 
@@ -25,10 +27,29 @@ const GIT_SETTINGS: &[&str] = &[
     "worktrees",
 ];
 
+/// Variables that move a store of credentials, and the store's name below their value.
+const MOVED_STORES: &[(&str, &str)] = &[
+    ("AWS_SHARED_CREDENTIALS_FILE", ""),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", ""),
+    ("CARGO_HOME", "credentials.toml"),
+    ("CLAUDE_CONFIG_DIR", ".credentials.json"),
+    ("CODEX_HOME", "auth.json"),
+    ("DOCKER_CONFIG", "config.json"),
+    ("GH_CONFIG_DIR", "hosts.yml"),
+    ("GNUPGHOME", ""),
+    ("GOOGLE_APPLICATION_CREDENTIALS", ""),
+    ("KUBECONFIG", ""),
+];
+
+/// Files that programs open on every start, whether they need the secrets or not.
+const ALWAYS_OPENED: &[&str] = &[".env", ".npmrc", ".yarnrc.yml"];
+const MAVEN_DOWNLOADS: &[&str] = &["repository", "wrapper", "toolchains.xml"];
+
 type Entries = Vec<(PathBuf, Access)>;
 
 pub struct Places<'a> {
     pub session: &'a Session,
+    pub env: Environment<'a>,
     pub gate_files: &'a [PathBuf],
     pub settings: &'a Confine,
     pub writes_git: bool,
@@ -39,7 +60,7 @@ impl Places<'_> {
         let mut entries = self.defaults()?;
         let settings = self.settings;
         for path in self.resolve(settings.read.iter().flatten()) {
-            entries.retain(|(known, access)| *access != Hide || real(known) != path);
+            entries.retain(|(known, access)| *access <= Read || real(known) != path);
             entries.push((path, Read));
         }
         for path in self.resolve(settings.write.iter().flatten()) {
@@ -52,13 +73,16 @@ impl Places<'_> {
             entries.extend(gate_file.is_dir().then(|| (gate_file.clone(), Hide)));
         }
         // These narrow, so nothing below them stays looser, and they open nothing that is hidden.
-        for (paths, limit) in [(&settings.read_only, Read), (&settings.hide, Hide)] {
+        for (paths, limit) in [
+            (&settings.read_only, Read),
+            (&settings.hide, secrecy(self.writes_git)),
+        ] {
             for path in self.resolve(paths) {
                 entries.retain(|(known, access)| *access > limit || !known.starts_with(&path));
                 let hides =
-                    |(known, access): &(PathBuf, _)| *access == Hide && path.starts_with(known);
+                    |(known, access): &(PathBuf, _)| *access > Read && path.starts_with(known);
                 let is_hidden = entries.iter().any(hides);
-                entries.push((path, if is_hidden { Hide } else { limit }));
+                entries.push((path, if is_hidden { limit.max(Blank) } else { limit }));
             }
         }
         entries.sort();
@@ -96,12 +120,7 @@ impl Places<'_> {
         entries.push((home.clone(), Read));
         entries.extend(self.settings.bubblewrap.clone().map(|file| (file, Read)));
         entries.push((format!("/run/user/{uid}").into(), Scratch));
-        let stores = SECRET_STORES.iter().map(|store| home.join(store));
-        let system = SYSTEM_SECRETS.iter().map(PathBuf::from);
-        // The command has its own `/dev` and `/proc`.
-        let system = system.filter(|path| !path.starts_with("/dev") && !path.starts_with("/proc"));
-        let secrets = stores.chain(system).chain([home.join(".env")]);
-        entries.extend(secrets.filter(|it| may_exist(it)).map(|it| (it, Hide)));
+        self.add_secrets(&mut entries);
         if self.settings.write.is_some() {
             let is_opened = self.resolve(self.settings.write.iter().flatten());
             let settings = AGENT_SETTINGS.iter().map(|name| home.join(name));
@@ -111,10 +130,54 @@ impl Places<'_> {
         if let Some(workspace) = self.workspace() {
             entries.push((workspace.to_owned(), Write));
             entries.extend(AGENT_SETTINGS.iter().map(|it| (workspace.join(it), Read)));
-            entries.extend(survey::of(workspace)?);
+            entries.extend(survey::of(workspace, secrecy(self.writes_git))?);
             self.add_repository(workspace, &mut entries);
         }
         Ok(entries)
+    }
+
+    fn add_secrets(&self, entries: &mut Entries) {
+        let account = User::from_uid(self.session.uid.into()).ok().flatten();
+        let other_home = account
+            .map(|it| it.dir)
+            .filter(|it| *it != self.session.home);
+        let mut secrets = Vec::new();
+        for home in other_home.iter().chain([&self.session.home]) {
+            secrets.extend(SECRET_STORES.iter().map(|store| home.join(store)));
+            // Maven fails on settings that are empty or unreadable, so they must be absent.
+            let maven = home.join(".m2");
+            if maven.join("settings.xml").exists() {
+                entries.extend(
+                    MAVEN_DOWNLOADS
+                        .iter()
+                        .map(|it| (real(&maven.join(it)), Read)),
+                );
+                secrets.push(maven);
+            }
+        }
+        // The command has its own `/dev` and `/proc`.
+        let is_hosts = |path: &&&str| !path.starts_with("/dev") && !path.starts_with("/proc");
+        secrets.extend(SYSTEM_SECRETS.iter().filter(is_hosts).map(PathBuf::from));
+        let above = self
+            .workspace()
+            .into_iter()
+            .flat_map(Path::ancestors)
+            .skip(1);
+        let env_files = above.chain([&*self.session.home]).map(|it| it.join(".env"));
+        secrets.extend(env_files.filter(|file| !file.is_dir()));
+        for (variable, file) in MOVED_STORES {
+            let places = self
+                .env
+                .get(variable)
+                .into_iter()
+                .flat_map(std::env::split_paths);
+            let places = places.map(|place| place.join(file).components().collect::<PathBuf>());
+            secrets.extend(places.filter(|place| place.is_absolute() && place != "/dev/null"));
+        }
+        for secret in secrets.into_iter().filter(|it| may_exist(it)) {
+            let must_open = ALWAYS_OPENED.iter().any(|name| secret.ends_with(name));
+            entries.push((secret, if must_open { Blank } else { Hide }));
+        }
     }
 
     fn add_repository(&self, workspace: &Path, entries: &mut Entries) {
@@ -126,6 +189,12 @@ impl Places<'_> {
             entries.push((folder, if self.writes_git { Write } else { Read }));
         }
     }
+}
+
+/// A project's secrets read as empty, which its tools take in their stride. But git would commit
+/// them as empty, so it gets an error instead.
+pub fn secrecy(writes_git: bool) -> Access {
+    if writes_git { Hide } else { Blank }
 }
 
 /// The launcher can see what the daemon of a system install cannot.

@@ -10,8 +10,8 @@ use crate::catalog::{AGENT_SETTINGS, is_secret_file};
 use crate::os::confine::Access;
 
 const MAX_FOLDERS: usize = 200_000;
-/// Bubblewrap takes 9,000 arguments, and needs three for each mount.
-const MAX_FOUND: usize = 1000;
+/// Each can take a descriptor, of which a process usually has 1,024.
+const MAX_FOUND: usize = 800;
 
 /// Dependencies and build output: large, remade at will, and not where secrets are kept.
 const GENERATED: &[&str] = &[
@@ -31,7 +31,8 @@ const GENERATED: &[&str] = &[
 /// Keys below these are made for tests, which need them.
 const TEST_DATA: &[&str] = &["test", "fixture", "example", "spec", "vendor"];
 
-pub fn of(workspace: &Path) -> Result<Vec<(PathBuf, Access)>> {
+/// `secrecy` is what files of secrets get.
+pub fn of(workspace: &Path, secrecy: Access) -> Result<Vec<(PathBuf, Access)>> {
     let mut found = Vec::new();
     let mut folders = vec![(workspace.to_owned(), false)];
     let mut visited = 0;
@@ -75,7 +76,7 @@ pub fn of(workspace: &Path) -> Result<Vec<(PathBuf, Access)>> {
                 && (!is_test_data || name.starts_with(".env"))
                 && !entry.path().is_dir()
             {
-                found.push((entry.path(), Access::Hide));
+                found.push((entry.path(), secrecy));
             }
         }
     }

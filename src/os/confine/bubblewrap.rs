@@ -1,16 +1,31 @@
-//! Bubblewrap's command line. It uses no option newer than version 0.4.
+//! Bubblewrap's command line. It works with version 0.8, which has no overlays.
 
+use std::env;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use super::layout::Mount;
-use super::{Access, Plan};
+use super::{Access, INIT, Plan};
 
 const CAP_SYS_ADMIN: libc::c_ulong = 21;
 /// What root needs to work in another user's folder. None of them gets past a mount.
 const FILE_CAPABILITIES: [&str; 3] = ["CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN"];
 
-pub fn command(plan: &Plan, mounts: &[Mount]) -> Command {
+/// Starts bubblewrap with `init` inside, which gets `socket`.
+pub fn spawn(plan: &Plan, mounts: &[Mount], socket: UnixStream) -> io::Result<Child> {
+    let mut inherited = Vec::new();
+    let mut pass = |descriptor: OwnedFd| {
+        fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        let number = descriptor.as_raw_fd().to_string();
+        inherited.push(descriptor);
+        io::Result::Ok(number)
+    };
     let mut command = Command::new(&plan.bubblewrap);
     // Bubblewrap itself is not confined, so a variable such as `LD_PRELOAD` must not reach it.
     command.env_clear();
@@ -18,28 +33,28 @@ pub fn command(plan: &Plan, mounts: &[Mount]) -> Command {
         true => keep_everything(&mut command),
         false => isolate(&mut command, plan),
     }
-    for Mount {
-        path,
-        access,
-        is_folder,
-    } in mounts
-    {
+    for Mount { path, access, file } in mounts {
         match access {
             Access::Write if path.starts_with("/dev") => command.arg("--dev-bind").arg(path),
             Access::Write => command.arg("--bind").arg(path),
             Access::Read => command.arg("--ro-bind").arg(path),
             Access::Scratch => command.arg("--tmpfs"),
-            Access::Hide if *is_folder => command.arg("--tmpfs"),
+            Access::Blank => {
+                command.args(["--ro-bind-data", &pass(File::open("/dev/null")?.into())?])
+            }
+            Access::Hide if file.is_dir() => command.arg("--tmpfs"),
             // This mount permits no devices, so opening the file fails.
             Access::Hide => command.args(["--ro-bind", "/dev/null"]),
         };
         command.arg(path);
     }
-    let is_emptied = |mount: &&Mount| mount.access == Access::Hide && mount.is_folder;
+    let is_emptied = |mount: &&Mount| mount.access == Access::Hide && mount.file.is_dir();
     for mount in mounts.iter().filter(is_emptied) {
         command.arg("--remount-ro").arg(&mount.path);
     }
-    command
+    command.arg("--chdir").arg(env::current_dir()?);
+    command.arg("--").arg(env::current_exe()?);
+    command.args([INIT, &pass(socket.into())?]).spawn()
 }
 
 fn keep_everything(command: &mut Command) {

@@ -16,6 +16,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpgid, getpgrp};
 
+use super::layout::Expected;
 use super::{Reach, restrict};
 use crate::wire::{Bytes, NOT_FOUND, frame};
 
@@ -28,6 +29,7 @@ pub(super) struct Start {
     pub argv: Vec<Bytes>,
     pub variables: Vec<(Bytes, Bytes)>,
     pub reach: Option<Reach>,
+    pub mounts: Vec<Expected>,
     /// The signals that only the launcher blocked.
     pub unblock: Vec<i32>,
 }
@@ -44,12 +46,17 @@ pub fn run(descriptor: &[u8]) -> io::Result<()> {
     let number = str::from_utf8(descriptor)
         .ok()
         .and_then(|it| it.parse().ok());
-    let number: RawFd = number.filter(|&it| it > 2).ok_or(ErrorKind::InvalidInput)?;
+    let number: RawFd = number
+        .filter(|&it| it >= 0)
+        .ok_or(ErrorKind::InvalidInput)?;
     // SAFETY: the launcher left this descriptor open for this process, and nothing else owns it.
     let mut launcher = unsafe { UnixStream::from_raw_fd(number) };
     fcntl(&launcher, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
     let start: Start = frame::read(&launcher)?;
+    start.mounts.iter().try_for_each(Expected::verify)?;
     prctl::set_child_subreaper(true)?;
+    // The command must not trace this process, and so speak to the launcher in its name.
+    prctl::set_dumpable(false)?;
     start.reach.iter().try_for_each(restrict::apply)?;
     let children = signal_queue(&Signal::SIGCHLD.into())?;
     let command = match spawn(&start) {
@@ -60,7 +67,7 @@ pub fn run(descriptor: &[u8]) -> io::Result<()> {
     super::launcher::PASSED_ON.into_iter().for_each(|signal| {
         has_reached_group(signal);
     });
-    release_descriptors(&[number, children.as_raw_fd()]);
+    release_descriptors([number, children.as_raw_fd()]);
     loop {
         let [has_signal, _] = wait_for([&launcher, &children], PollTimeout::NONE)?;
         while children.read_signal()?.is_some() {}
@@ -93,8 +100,13 @@ fn spawn(start: &Start) -> io::Result<Pid> {
     (command.env_clear()).envs(variables.map(|(name, value)| (os(name), os(value))));
     let signals = start.unblock.iter().flat_map(|&it| Signal::try_from(it));
     let signals: SigSet = signals.collect();
-    // SAFETY: changing the signal mask is safe between fork and exec.
-    unsafe { command.pre_exec(move || Ok(signals.thread_unblock()?)) };
+    let restore = move || {
+        // The guard reads the arguments of the exec from this process's memory.
+        prctl::set_dumpable(true)?;
+        Ok(signals.thread_unblock()?)
+    };
+    // SAFETY: both calls are safe between fork and exec.
+    unsafe { command.pre_exec(restore) };
     Ok(Pid::from_raw(command.spawn()?.id() as i32))
 }
 
@@ -157,13 +169,16 @@ pub(super) fn wait_for<const N: usize>(
 }
 
 /// Closes the caller's descriptors: a pipe that stayed open here would keep its reader waiting.
-pub(super) fn release_descriptors(keep: &[RawFd]) {
-    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten();
-    let numbers = open.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    for number in numbers.collect::<Vec<RawFd>>() {
-        if !keep.contains(&number) {
-            // SAFETY: no value in this process owns a descriptor but those that are kept.
-            unsafe { libc::close(number) };
+pub(super) fn release_descriptors(mut keep: [RawFd; 2]) {
+    const USUAL_LIMIT: RawFd = 1024;
+    keep.sort_unstable();
+    let gaps = [0..keep[0], keep[0] + 1..keep[1], keep[1] + 1..RawFd::MAX];
+    for gap in gaps.into_iter().filter(|gap| !gap.is_empty()) {
+        // SAFETY: no value that is used after this owns a descriptor but those that are kept.
+        unsafe {
+            if libc::syscall(libc::SYS_close_range, gap.start, gap.end - 1, 0) != 0 {
+                (gap.start..gap.end.min(USUAL_LIMIT)).for_each(|number| _ = libc::close(number));
+            }
         }
     }
 }

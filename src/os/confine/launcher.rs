@@ -1,30 +1,33 @@
 //! The process that the caller takes for the command. It passes signals in and the ending out.
 
-use std::env;
-use std::io::{self, ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, PipeWriter, Read, Write};
+use std::iter;
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::poll::PollTimeout;
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SigSet, Signal, Signal::*};
+use nix::sys::signal::{SigSet, Signal, Signal::*, kill};
 use nix::sys::signalfd::SignalFd;
-use nix::unistd::{ForkResult, close, fork, setsid};
+use nix::sys::wait::waitpid;
+use nix::unistd::{ForkResult, Pid, fork, setsid};
 
 use super::init::{Ended, Start, release_descriptors, signal_queue, wait_for};
 use super::layout::Layout;
-use super::{INIT, Plan, bubblewrap, variables};
+use super::{Access, Plan, bubblewrap, variables};
 use crate::wire::{Bytes, frame};
 
 pub(super) const PASSED_ON: [Signal; 7] =
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 /// How long a protected name can exist before it is moved away, in milliseconds.
 const WATCH_EVERY: u8 = 20;
+const LAST_LOOKS: u8 = 10;
 
 /// `words` are a plan, a program and its argv. Returns the exit status, or dies by the command's
 /// signal. After an error the command has not run, or has been killed.
@@ -32,8 +35,13 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
     let Some((mut plan, [program, argv @ ..])) = Plan::from_words(words) else {
         return Err(io::Error::other("the plan cannot be read"));
     };
-    plan.cache = plan.cache.filter(|cache| variables::make_cache(cache));
-    let layout = Layout::of(&plan);
+    plan.cache = plan.cache.and_then(|cache| variables::make_cache(&cache));
+    (plan.paths).extend(plan.cache.clone().map(|cache| (cache, Access::Write)));
+    // A descriptor of ours must not take the place of a standard one that is closed.
+    let _spares: Vec<_> = iter::from_fn(|| File::open("/").ok())
+        .take_while(|spare| spare.as_raw_fd() <= 2)
+        .collect();
+    let layout = Layout::of(&plan)?;
     let was_blocked = SigSet::thread_get_mask()?;
     // Bubblewrap inherits the mask, and so outlives a Ctrl-C that the command survives.
     let signals = signal_queue(&PASSED_ON.into_iter().collect())?;
@@ -41,15 +49,7 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 
     let (init, far_end) = UnixStream::pair()?;
-    let inherited = fcntl(&far_end, FcntlArg::F_DUPFD(3))?;
-    let mut bubblewrap = bubblewrap::command(&plan, &layout.mounts)
-        .arg("--chdir")
-        .args([env::current_dir()?, "--".into(), env::current_exe()?])
-        .args([INIT, &inherited.to_string()])
-        .spawn()?;
-    close(inherited)?;
-    drop(far_end);
-
+    let mut bubblewrap = bubblewrap::spawn(&plan, &layout.mounts, far_end)?;
     let start = Start {
         program: program.clone(),
         argv: argv.to_vec(),
@@ -57,6 +57,7 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
             .map(|(name, value)| (name.into_vec(), value.into_vec()))
             .collect(),
         reach: (!plan.only_hides).then(|| plan.reach.clone()),
+        mounts: layout.expected,
         unblock: (PASSED_ON.into_iter().chain([SIGCHLD]))
             .filter(|&signal| !was_blocked.contains(signal))
             .map(|signal| signal as i32)
@@ -64,20 +65,20 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
     };
     let attic = plan.cache.as_deref().and_then(Path::parent);
     let enforce = || layout.watched.iter().for_each(|name| name.enforce(attic));
+    let relief = Relief::start(&init, &enforce)?;
     let ended = frame::write(&init, &start).and_then(|()| attend(&init, &signals, &enforce));
-    let left_children = ended.as_ref().is_ok_and(|ended| ended.left_children);
-    if left_children || ended.is_err() {
+    let is_over = ended.as_ref().is_ok_and(|ended| !ended.left_children);
+    if is_over {
+        relief.dismiss()?;
+    } else {
         // It would hold the caller's pipes for as long as anything runs inside.
         bubblewrap.kill()?;
     }
     enforce();
     bubblewrap.wait()?;
-    if left_children && !layout.watched.is_empty() {
-        keep_watching(&init, &enforce)?;
-    }
     let ended = ended.map_err(|error| match error.kind() {
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-            io::Error::other("bubblewrap ended early")
+            io::Error::other("it ended before the command did")
         }
         _ => error,
     })?;
@@ -98,19 +99,42 @@ fn attend(mut init: &UnixStream, signals: &SignalFd, enforce: &dyn Fn()) -> io::
     }
 }
 
-/// Leaves a process behind that watches for as long as the command's children run.
-fn keep_watching(init: &UnixStream, enforce: &dyn Fn()) -> nix::Result<()> {
-    // SAFETY: this process has one thread.
-    if let ForkResult::Parent { .. } = unsafe { fork() }? {
-        return Ok(());
+/// A process that takes over the watch if the launcher ends first: when it is killed, or when
+/// the command leaves children behind.
+struct Relief {
+    process: Pid,
+    _lifeline: PipeWriter,
+}
+
+impl Relief {
+    fn start(mut init: &UnixStream, enforce: &dyn Fn()) -> io::Result<Relief> {
+        let (mut launcher, _lifeline) = io::pipe()?;
+        // SAFETY: this process has one thread.
+        if let ForkResult::Parent { child: process } = unsafe { fork() }? {
+            return Ok(Relief { process, _lifeline });
+        }
+        let _ = setsid();
+        release_descriptors([init.as_raw_fd(), launcher.as_raw_fd()]);
+        let _ = launcher.read(&mut [0]);
+        let _ = init.shutdown(Shutdown::Write);
+        let period = Duration::from_millis(WATCH_EVERY.into());
+        let _ = init.set_read_timeout(Some(period));
+        while (init.read(&mut [0])).map_or_else(|it| it.kind() == ErrorKind::WouldBlock, |n| n > 0)
+        {
+            enforce();
+        }
+        // The kernel kills the rest only after the first process has ended.
+        for _ in 0..LAST_LOOKS {
+            enforce();
+            std::thread::sleep(period);
+        }
+        std::process::exit(0)
     }
-    let _ = setsid();
-    release_descriptors(&[init.as_raw_fd()]);
-    while wait_for([init], PollTimeout::from(WATCH_EVERY)) == Ok([false]) {
-        enforce();
+
+    fn dismiss(self) -> nix::Result<()> {
+        kill(self.process, SIGKILL)?;
+        waitpid(self.process, None).map(drop)
     }
-    enforce();
-    std::process::exit(0)
 }
 
 fn end_like(status: ExitStatus, notice: &str) -> u8 {

@@ -35,6 +35,9 @@ pub enum Access {
     Scratch,
     /// It cannot be changed, nor made if it does not exist.
     Read,
+    /// A file that reads as empty, for programs that fail on one that they cannot open.
+    Blank,
+    /// A file that cannot be opened, or a folder that is empty.
     Hide,
 }
 
@@ -70,10 +73,11 @@ pub enum Sockets {
     All,
 }
 
-const ACCESS_NAMES: [(Access, &str); 4] = [
+const ACCESS_NAMES: [(Access, &str); 5] = [
     (Access::Write, "write"),
     (Access::Scratch, "scratch"),
     (Access::Read, "read"),
+    (Access::Blank, "blank"),
     (Access::Hide, "hide"),
 ];
 

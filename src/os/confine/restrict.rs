@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 
 use nix::errno::Errno;
 use seccompiler::{
@@ -14,6 +12,7 @@ use seccompiler::{
     SeccompRule,
 };
 
+use super::layout::open_place;
 use super::{Reach, Sockets};
 
 // From the kernel's `linux/landlock.h`.
@@ -103,8 +102,7 @@ fn enter(ruleset: &Ruleset, reach: &Reach) -> io::Result<()> {
 }
 
 fn grant(rules: &OwnedFd, path: &[u8], allowed_access: u64) -> io::Result<()> {
-    let mut options = File::options();
-    let place = (options.read(true).custom_flags(libc::O_PATH)).open(OsStr::from_bytes(path))?;
+    let place = open_place(OsStr::from_bytes(path).as_ref(), 0)?;
     let rule = PathBeneath {
         allowed_access,
         parent_fd: place.as_raw_fd(),

@@ -109,9 +109,10 @@ fn remove_shims(variables: &mut Variables) {
 }
 
 /// Makes the folder for a workspace's confined caches. Unconfined commands never look there.
-pub fn make_cache(cache: &Path) -> bool {
+pub fn make_cache(cache: &Path) -> Option<PathBuf> {
     let mut folder = DirBuilder::new();
-    cache.is_dir() || folder.recursive(true).mode(0o700).create(cache).is_ok()
+    folder.recursive(true).mode(0o700).create(cache).ok()?;
+    cache.canonicalize().ok()
 }
 
 fn move_caches(plan: &Plan, cache: &Path, variables: &mut Variables) {

@@ -3,12 +3,13 @@
 //! A mount needs something to cover, and a placeholder would litter the workspace and confuse the
 //! programs that read that name. So what appears under such a name is moved away.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+use super::layout::{by_descriptor, open_place};
 
 pub struct Watched {
     path: PathBuf,
@@ -56,14 +57,18 @@ impl Watched {
             return Err(ErrorKind::InvalidInput.into());
         };
         // The command still runs, and could turn the folder into a link to anywhere.
-        let folder = File::open(parent)?;
-        let held = PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()));
+        let folder = open_place(parent, libc::O_DIRECTORY)?;
+        let held = by_descriptor(&folder);
         if fs::read_link(&held)? != parent {
             return Err(io::Error::other("its folder moved"));
         }
         let mode = folder.metadata()?.permissions().mode();
         if mode & 0o700 != 0o700 {
-            folder.set_permissions(Permissions::from_mode(mode | 0o700))?;
+            fs::set_permissions(&held, Permissions::from_mode(mode | 0o700))?;
+        }
+        // It may only have been out of sight.
+        if self.intruder().is_none() {
+            return Err(ErrorKind::NotFound.into());
         }
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let new_name = format!("set-aside-{}{}", now.as_micros(), name.display());
