@@ -10,7 +10,7 @@ use super::rules::{List, Rule, Shipped};
 use super::{Fallback, Mode, Policy};
 use crate::catalog::{Analysis, Class, Kind, Part};
 
-const LONGEST_QUOTE: usize = 80;
+const LONGEST_QUOTE: usize = 120;
 
 /// Ordered from loosest to strictest.
 #[derive(
@@ -83,18 +83,18 @@ impl Ruling {
 }
 
 impl Part {
-    /// The part as one short line.
+    /// The part as one short line. It is cut only at a space, since half a token escapes the mask.
     pub fn summary(&self) -> String {
         let mut line = String::new();
-        for c in self
+        let pieces = self
             .words
             .iter()
-            .flat_map(|word| word.as_written().chars().chain([' ']))
-        {
-            if line.len() > LONGEST_QUOTE {
+            .flat_map(|word| word.as_written().split([' ', '\n']));
+        for piece in pieces {
+            if line.len() + piece.len() > LONGEST_QUOTE {
                 return line + "…";
             }
-            line.push(if c == '\n' { ' ' } else { c });
+            line.extend([piece, " "]);
         }
         line.pop();
         line

@@ -18,14 +18,16 @@ pub enum Role {
     User,
     /// The rules that `allow-always` saved.
     Saved,
+    /// What a node's gateway published: allow rules, a mode where the user sets none, and a cap.
+    Fleet,
     Host,
     Project,
 }
 
 impl Role {
-    /// Whether the layer can only make the policy stricter.
+    /// Whether the layer limits what the user's settings can ask for.
     pub fn is_cap(self) -> bool {
-        matches!(self, Role::Host | Role::Project)
+        matches!(self, Role::Fleet | Role::Host | Role::Project)
     }
 
     /// The keys that a file may hold, where they are limited, and what to say about others.
@@ -52,8 +54,20 @@ impl Role {
             "tools.exec.rules.deny",
             "tools.exec.rules.shipped",
         ];
+        const FLEET: &[&str] = &[
+            "tools.profile",
+            "tools.allow",
+            "tools.deny",
+            "tools.exec.mode",
+            "tools.exec.security",
+            "tools.exec.ask",
+            "tools.exec.ask_fallback",
+            "tools.exec.review_all",
+            "tools.exec.rules",
+        ];
         match self {
             Role::User | Role::Saved => None,
+            Role::Fleet => Some((FLEET, "a fleet's policy holds only modes and rules")),
             Role::Host => Some((HOST, "a host file can only make the policy stricter")),
             Role::Project => Some((
                 PROJECT,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Section, Sourced, switch};
+use super::{Role, Section, Sourced, switch};
 
 /// Ordered from strictest to loosest.
 #[derive(
@@ -87,6 +87,12 @@ pub(super) fn resolve(
         value: Fallback::Deny,
         source: "default".into(),
     };
+    for section in sections
+        .iter()
+        .filter(|section| section.role == Role::Fleet)
+    {
+        mode = wanted(section, mode);
+    }
     for section in sections.iter().filter(|section| !section.role.is_cap()) {
         mode = wanted(section, mode);
         fallback = section
@@ -112,6 +118,8 @@ pub(super) fn resolve(
         let restriction = (cap.as_ref().map(|cap| cap.source.clone())).or(always(section)
             .filter(|always| always.value)
             .map(|always| always.source));
+        // A node keeps its own fallback, though, unless the fleet's policy names one.
+        let restriction = restriction.filter(|_| section.role != Role::Fleet);
         let implied = restriction.map(|source| Sourced {
             value: Fallback::Deny,
             source,
