@@ -262,6 +262,7 @@ fn what_can_run_unseen_text_is_opaque() {
             ": $x{a,b}",
             "x[a #]=1",
             "coproc a",
+            "a b() { c; }",
             ": \"$\\\n(a)\"",
             "x=$(: <<E\nE)\na\nE\n)",
             "a 99999999999>b",

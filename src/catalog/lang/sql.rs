@@ -50,7 +50,7 @@ const READING_BACKSLASH_COMMANDS: &str =
     "l list x q a t G conninfo timing pset echo sf sv z encoding h ?";
 
 fn lists(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
+    list.contains(word) && list.split(' ').any(|listed| listed == word)
 }
 
 /// The text does not say which database reads it, so the worst reading counts.
@@ -203,7 +203,9 @@ fn statement(tokens: &[String]) -> Effect {
         return Effect::Destructive;
     }
     if lists(HOST_STATEMENTS, first)
-        || words.iter().any(|word| lists(HOST_WORDS, word))
+        || words
+            .iter()
+            .any(|word| word.len() > 4 && lists(HOST_WORDS, word))
         || words.windows(2).any(|pair| pair == ["EDIT", "("])
         || first == "VACUUM" && has("INTO")
     {

@@ -43,13 +43,13 @@ impl Lexer<'_, '_> {
 
     pub(super) fn heredoc_bodies(&mut self, in_substitution: bool) -> Result<(), Error> {
         for heredoc in std::mem::take(&mut self.heredocs) {
-            let source = self.body(&heredoc, in_substitution)?;
+            let mut source = self.body(&heredoc, in_substitution)?;
             let pieces = match heredoc.expands {
                 true => Lexer::new(&source, self.words, self.depth, self.dialect)
                     .pieces(Within::Heredoc)?,
-                false => vec![Piece::Quoted(source.clone())],
+                false => vec![Piece::Quoted(std::mem::take(&mut source))],
             };
-            self.words.table[heredoc.slot] = Rc::new(RawWord { source, pieces });
+            self.words.table[heredoc.slot].word = Rc::new(RawWord { source, pieces });
         }
         Ok(())
     }

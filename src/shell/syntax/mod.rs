@@ -29,17 +29,44 @@ const UNCLOSED: Error = Error::Unreadable("has a quote or bracket that is never 
 const AMBIGUOUS: Error = Error::Unreadable("is read differently by different shells");
 
 /// The words of every text that one plan has parsed.
-#[derive(Default)]
 pub struct Words {
-    table: Vec<Rc<RawWord>>,
+    table: Vec<Entry>,
     /// How often `((` turned out not to start arithmetic, so that its text was read twice.
     rereads: usize,
 }
 
+struct Entry {
+    word: Rc<RawWord>,
+    /// The argument right after it. They share one token, as the grammar is slow over each.
+    next: Option<usize>,
+}
+
+impl Default for Words {
+    fn default() -> Words {
+        Words {
+            table: Vec::with_capacity(32),
+            rereads: 0,
+        }
+    }
+}
+
 impl Words {
-    /// The word that a token of a syntax tree stands for.
-    pub fn get(&self, token: &str) -> Option<Rc<RawWord>> {
-        self.table.get(token.parse::<usize>().ok()?).cloned()
+    /// The words that a token of a syntax tree stands for.
+    pub fn get(&self, token: &str) -> impl Iterator<Item = Rc<RawWord>> + use<'_> {
+        let first = token
+            .parse()
+            .ok()
+            .and_then(|index: usize| self.table.get(index));
+        std::iter::successors(first, |entry| self.table.get(entry.next?))
+            .map(|entry| entry.word.clone())
+    }
+
+    fn add(&mut self, word: RawWord) -> usize {
+        self.table.push(Entry {
+            word: Rc::new(word),
+            next: None,
+        });
+        self.table.len() - 1
     }
 }
 

@@ -61,6 +61,8 @@ struct List {
     tokens: Vec<Token>,
     open: Vec<Open>,
     position: Position,
+    /// If the last token stands for arguments: how many tokens there are, and its last word.
+    arguments: Option<(usize, usize)>,
 }
 
 impl List {
@@ -127,6 +129,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
         self.text.as_bytes().get(self.at).copied()
     }
 
+    #[inline]
     pub(super) fn eat(&mut self, text: &str) -> bool {
         let found = self.rest().starts_with(text);
         self.at += if found { text.len() } else { 0 };
@@ -154,7 +157,9 @@ impl<'a, 'w> Lexer<'a, 'w> {
         if !rest.starts_with(['\n', ';', '&', '|', '(', ')', '<', '>']) || self.at_process() {
             return Ok(None);
         }
-        let operator = OPERATORS.into_iter().find(|operator| self.eat(operator));
+        let operator = OPERATORS
+            .into_iter()
+            .find(|operator| operator.as_bytes()[0] == rest.as_bytes()[0] && self.eat(operator));
         if matches!(operator, Some("(" | "<<")) && self.rest().starts_with("\\\n") {
             let joined = self.rest().trim_start_matches("\\\n");
             if joined.starts_with(['(', '-']) {
@@ -165,8 +170,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
     }
 
     pub(super) fn intern(&mut self, word: RawWord) -> String {
-        self.words.table.push(Rc::new(word));
-        (self.words.table.len() - 1).to_string()
+        self.words.add(word).to_string()
     }
 
     pub(super) fn program(&mut self, end: End) -> Result<Program, Error> {
@@ -175,6 +179,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
             tokens,
             open,
             position: Position::Command,
+            arguments: None,
         };
         loop {
             self.skip_blanks_and_comment();
@@ -284,7 +289,10 @@ impl<'a, 'w> Lexer<'a, 'w> {
             }
         }
         let next = match list.position {
-            Position::Command | Position::Argument => Position::Argument,
+            Position::Command | Position::Argument => {
+                self.push_argument(word, list);
+                return Ok(());
+            }
             Position::FunctionName => Position::Command,
             Position::LoopName => Position::AfterLoopName,
             Position::CaseSubject => Position::AfterCaseSubject,
@@ -293,6 +301,17 @@ impl<'a, 'w> Lexer<'a, 'w> {
         };
         list.word(self.intern(word), next);
         Ok(())
+    }
+
+    fn push_argument(&mut self, word: RawWord, list: &mut List) {
+        let index = self.words.add(word);
+        match list.arguments {
+            Some((tokens, last)) if tokens == list.tokens.len() => {
+                self.words.table[last].next = Some(index)
+            }
+            _ => list.word(index.to_string(), Position::Argument),
+        }
+        list.arguments = Some((list.tokens.len(), index));
     }
 
     fn push_keyword(&mut self, word: &str, start: usize, list: &mut List) -> Result<bool, Error> {
@@ -351,6 +370,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
         self.depth -= 1;
         list.word("esac", Position::Command);
         if list.open.iter().any(|open| matches!(open, Open::Case(_))) {
+            list.arguments = None;
             let case = parse(&list.tokens.split_off(first))?;
             self.push_construct(Construct::Case(case), self.at, list);
         }

@@ -32,7 +32,20 @@ impl Within {
     fn is_special(self, byte: u8) -> bool {
         matches!(byte, b'\\' | b'$' | b'`')
             || match self {
-                Within::Word => b" \t\n;&|()<>'\"".contains(&byte),
+                Within::Word => matches!(
+                    byte,
+                    b' ' | b'\t'
+                        | b'\n'
+                        | b';'
+                        | b'&'
+                        | b'|'
+                        | b'('
+                        | b')'
+                        | b'<'
+                        | b'>'
+                        | b'\''
+                        | b'"'
+                ),
                 Within::DoubleQuotes => byte == b'"',
                 Within::Heredoc => false,
                 Within::Braces { .. } => b"}<>'\"".contains(&byte),

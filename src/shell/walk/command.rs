@@ -61,13 +61,10 @@ impl Walker<'_> {
     ) -> (Vec<Rc<RawWord>>, Vec<&'c IoRedirect>) {
         let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
         let suffix = command.suffix.iter().flat_map(|suffix| &suffix.0);
-        let mut words = Vec::with_capacity(suffix.size_hint().0.max(8));
-        words.extend(
-            command
-                .word_or_name
-                .iter()
-                .map(|name| self.word(&name.value)),
-        );
+        let mut words = Vec::with_capacity(16);
+        if let Some(token) = &command.word_or_name {
+            words.extend(self.words.get(&token.value));
+        }
         let mut redirections = Vec::new();
         let mut after_both = false;
         for item in prefix.chain(suffix) {
@@ -76,12 +73,14 @@ impl Walker<'_> {
                     after_both |= matches!(redirection, IoRedirect::OutputAndError(..));
                     redirections.push(redirection);
                 }
-                Item::Word(word) => {
-                    let word = self.word(&word.value);
+                Item::Word(token) => {
                     if std::mem::take(&mut after_both) && self.any_shell() {
-                        self.opaque(word.source(), "follows &>, where dash starts a new command");
+                        self.opaque(
+                            "&>",
+                            "has words after its file, where dash starts a new command",
+                        );
                     }
-                    words.push(word);
+                    words.extend(self.words.get(&token.value));
                 }
                 Item::AssignmentWord(..) | Item::ProcessSubstitution(..) => {
                     self.opaque("(", "is a parenthesis out of place");

@@ -21,9 +21,11 @@ impl Walker<'_> {
         values: &mut Vec<Value>,
     ) -> Walked<Option<Vec<Value>>> {
         let literal = match word.pieces.as_slice() {
-            [Piece::Text(text)] if !text.starts_with('=') => {
-                Some(text).filter(|text| !text.bytes().any(|byte| b"*?[{~".contains(&byte)))
-            }
+            [Piece::Text(text)] if !text.starts_with('=') => Some(text).filter(|text| {
+                !text
+                    .bytes()
+                    .any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'{' | b'~'))
+            }),
             [Piece::Quoted(text)] => Some(text),
             _ => None,
         };

@@ -53,8 +53,11 @@ impl Walker<'_> {
             self.opaque(name, "is not a name for a variable");
         }
         let mut values = Vec::new();
-        for word in clause.values.iter().flatten() {
-            let word = self.word(&word.value);
+        let tokens = clause.values.iter().flatten();
+        for word in tokens
+            .flat_map(|token| self.words.get(&token.value))
+            .collect::<Vec<_>>()
+        {
             self.arguments(&word, &mut state, &mut values)?;
         }
         if clause.values.is_none() {

@@ -86,7 +86,7 @@ impl<'a> Walker<'a> {
     pub fn new(text: &str, start: &'a Start) -> Self {
         Walker {
             start,
-            steps: Vec::new(),
+            steps: Vec::with_capacity(6),
             unordered: false,
             words: Words::default(),
             budget: BASE_BUDGET + BUDGET_PER_BYTE * text.len(),
@@ -196,8 +196,11 @@ impl<'a> Walker<'a> {
     }
 
     fn word(&mut self, token: &str) -> Rc<RawWord> {
-        self.words.get(token).unwrap_or_else(|| {
-            self.opaque(token, "is a keyword out of place");
+        let mut words = self.words.get(token);
+        let only = words.next().filter(|_| words.next().is_none());
+        drop(words);
+        only.unwrap_or_else(|| {
+            self.opaque("(", "is not valid shell syntax");
             Rc::default()
         })
     }
