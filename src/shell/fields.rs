@@ -40,6 +40,8 @@ struct Field {
     inexact: bool,
     hole: Option<Hole>,
     started: bool,
+    /// It holds the unquoted name of a file, in which a blank can start any other word.
+    spills: bool,
 }
 
 impl Field {
@@ -163,7 +165,9 @@ pub fn split(chunks: &[Chunk], splitting: Splitting, fields: &mut Vec<Value>) {
     let mut field = Field::default();
     let mut end = |field: &mut Field| {
         if field.started {
+            let spilled = field.spills.then(|| Value::unknown().several());
             fields.push(std::mem::take(field).finish());
+            fields.extend(spilled);
         }
     };
     for chunk in chunks {
@@ -185,10 +189,10 @@ pub fn split(chunks: &[Chunk], splitting: Splitting, fields: &mut Vec<Value>) {
                         }
                     }
                 }
-                (Value::Glob(pattern), _) if pattern.contains(BLANKS) => {
-                    field.value(&Value::unknown().several());
+                (Value::Glob(_), _) => {
+                    field.value(value);
+                    field.spills = true;
                 }
-                (Value::Glob(_), _) => field.value(value),
                 (Value::Hole(hole), _) => {
                     let mut hole = unquoted(hole);
                     // A missing number leaves no word at all, unless something else is in it.

@@ -30,6 +30,8 @@ pub struct State {
     pub exits_on_error: bool,
     /// False after `exit` and the like. Such text is still planned, but its state counts for nothing.
     pub reachable: bool,
+    /// No outer text has had the chance to put something in the environment.
+    pub outermost: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -128,18 +130,22 @@ impl Variable {
     }
 
     /// The value of a variable that the text has not set.
-    pub fn initial(name: &str) -> Variable {
+    pub fn initial(name: &str, outermost: bool) -> Variable {
         Variable::Scalar(match name {
             "?" | "$" | "PPID" => Value::number(),
             "!" | "RANDOM" | "SRANDOM" | "SECONDS" | "LINENO" | "UID" | "EUID" | "BASHPID"
             | "EPOCHSECONDS" | "OPTIND" | "SHLVL" => Value::optional_number(),
             "PIPESTATUS" | "pipestatus" => return Variable::List(vec![Value::number().several()]),
-            ARGUMENTS => return Variable::List(vec![Value::inherited(None).several()]),
+            ARGUMENTS if outermost => {
+                return Variable::List(vec![Value::inherited(None).several()]);
+            }
+            ARGUMENTS => return Variable::List(vec![Value::unknown().several()]),
             "IFS" => Value::known(" \t\n"),
             "0" | "-" => Value::inherited(None),
             "PWD" | "OLDPWD" => Value::unknown(),
             _ if is_set_by_shell(name) => Value::unknown(),
-            _ => Value::inherited(Some(name)),
+            _ if outermost => Value::inherited(Some(name)),
+            _ => Value::derived([&Value::inherited(Some(name))]),
         })
     }
 }
@@ -190,6 +196,7 @@ impl State {
             functions: Rc::default(),
             exits_on_error: false,
             reachable: true,
+            outermost: start.depth == 0,
         };
         state.set(
             "HOME",
@@ -216,7 +223,7 @@ impl State {
         self.variables
             .get(name)
             .cloned()
-            .unwrap_or_else(|| Rc::new(Variable::initial(name)))
+            .unwrap_or_else(|| Rc::new(Variable::initial(name, self.outermost)))
     }
 
     pub fn set(&mut self, name: &str, variable: Variable) {
@@ -260,7 +267,7 @@ impl State {
         }
         for (name, theirs) in other.variables.iter() {
             ours.entry(name.clone())
-                .or_insert_with(|| Rc::new(Variable::initial(name).join(theirs)));
+                .or_insert_with(|| Rc::new(Variable::initial(name, other.outermost).join(theirs)));
         }
     }
 

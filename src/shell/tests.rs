@@ -177,6 +177,7 @@ fn cd_can_fail() {
             ("set -e; f() { cd x; a; }; f || :", "a @/p,/p/x"),
             ("set -e; : $(cd x; a)", "a @/p,/p/x"),
             ("(cd x); a", "a"),
+            ("time -p 'cd' x && noglob cd y && a", "a @/p/x/y"),
             (": | cd x; a", "a @/p,/p/x"),
             ("cd && cd .. && a && cd - && b", "a @/ ; b @/h"),
             ("pushd x && a && popd && b", "a @/p/x ; b"),
@@ -205,6 +206,7 @@ fn a_variable_is_known_only_if_every_path_agrees() {
             ("for x in b c; do a $x; done; a $x", "a b ; a c ; a c"),
             ("for x in b c; do : && break; done; a \"$x\"", "a <>"),
             ("for x in *.rs; do a \"$x\"; done", "a glob(*.rs)"),
+            ("for x in *.rs; do a $x; done", "a glob(*.rs) <...>"),
             ("for ((i=0; i<3; i++)); do a $i; done", "a <number>"),
             (
                 "n=$(wc -l </dev/null); a $((n+1))",
@@ -222,7 +224,10 @@ fn a_variable_is_known_only_if_every_path_agrees() {
                 "x=b/c.d.e; a ${x%.*} ${x%%.*} ${x##*/}",
                 "a b/c.d b/c c.d.e",
             ),
-            ("export x=$TOKEN; a \"${x:0:3}\"", "a <> $TOKEN"),
+            (
+                "export x=$TOKEN; a \"${x:0:3}\"",
+                "echo <> $TOKEN ; a <> $TOKEN",
+            ),
             ("{ a; } <<<$TOKEN", "echo <> $TOKEN ; a"),
         ],
     );
@@ -262,6 +267,8 @@ fn what_can_run_unseen_text_is_opaque() {
             ": $x{a,b}",
             "x[a #]=1",
             "coproc a",
+            "printf %n PATH",
+            "[ * ]",
             "a b() { c; }",
             ": \"$\\\n(a)\"",
             "x=$(: <<E\nE)\na\nE\n)",
@@ -279,6 +286,7 @@ fn dash_and_zsh_readings_count() {
         &[
             ("((a > b))", "Truncate b ; a"),
             ("((i++))", ""),
+            ("printf '%-9s %3d%%' a 1", r#"printf "%-9s %3d%%" a 1"#),
             ("[[ x || a b ]]", "a b ]]"),
             (
                 "a $RANDOM \"$!\" /x-$RANDOM/y /$RANDOM .en$!v",
@@ -304,6 +312,12 @@ fn dash_and_zsh_readings_count() {
             ": ${(e)x}",
             ": $~x",
             "a >! b",
+            "read x; : \"$PATH[x]\"",
+            "read x; read -t \"$x\"",
+            "read x; [ -t \"$x\" ]",
+            "read x; [[ -t $x ]]",
+            "COLUMNS=$(a) b",
+            "printf '%s %d' 1 'x[$(a)]'",
             "{a b}",
         ],
     );

@@ -180,7 +180,12 @@ impl Value {
         let mut rest = self.clone();
         match &mut rest {
             Value::Known(text) | Value::Glob(text) => text.drain(..length),
-            Value::Hole(hole) => hole.word.prefix.drain(..length),
+            Value::Hole(hole) => {
+                if let Some(source) = hole.word.source.strip_prefix(&hole.word.prefix[..length]) {
+                    hole.word.source = source.to_owned();
+                }
+                hole.word.prefix.drain(..length)
+            }
         };
         rest
     }

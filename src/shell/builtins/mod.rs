@@ -3,6 +3,7 @@
 mod control;
 mod folders;
 mod options;
+mod printf;
 mod variables;
 
 pub use folders::MADE_UP_FOLDER;
@@ -87,7 +88,11 @@ fn modifiers(words: &[Value]) -> usize {
             {
                 2
             }
-            (Some("command" | "exec" | "builtin"), Some(name), _) if !name.starts_with('-') => 1,
+            (
+                Some("command" | "exec" | "builtin" | "noglob" | "nocorrect" | "-"),
+                Some(name),
+                _,
+            ) if !name.starts_with('-') => 1,
             _ => return count,
         };
     }

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::{UNKNOWN_OPERAND, Understood, options};
+use super::{UNKNOWN_OPERAND, Understood, options, printf};
 use crate::shell::state::{State, Variable};
 use crate::shell::syntax::{after_equals, is_name, name_length};
 use crate::shell::value::{Value, is_digits};
@@ -15,7 +15,7 @@ fn name_of(value: &Value) -> Option<&str> {
     value.text().filter(|name| is_name(name))
 }
 
-/// `test -v NAME`, where the option may be hidden in a value too.
+/// `test -v NAME`, where the option may be hidden in a value too. In zsh, `-t` evaluates as well.
 pub(super) fn test(operands: &[Value]) -> Understood<()> {
     let may_have_subscript = |value: &Value| match value {
         Value::Known(text) => name_length(text) > 0 && text[name_length(text)..].starts_with('['),
@@ -23,13 +23,21 @@ pub(super) fn test(operands: &[Value]) -> Understood<()> {
     };
     let may_be_option = |value: &Value| match value {
         Value::Known(text) => text == "-v",
-        _ => !value.is_inert() && "-v".starts_with(value.prefix()),
+        _ => !value.is_inert() && matches!(value.prefix(), "" | "-" | "-v" | "-t"),
     };
-    let holds_both = |value: &Value| matches!(value, Value::Hole(hole) if hole.word.splits && !hole.word.numeric && !hole.inert);
+    let holds_both = |value: &Value| match value {
+        Value::Known(_) => false,
+        Value::Glob(pattern) => {
+            pattern.contains('[') || pattern.chars().all(|c| "*?-vt".contains(c))
+        }
+        Value::Hole(hole) => hole.word.splits && !hole.word.numeric && !hole.inert,
+    };
     let mut pairs = operands.windows(2);
     match operands.iter().any(holds_both)
-        || pairs.any(|pair| may_be_option(&pair[0]) && may_have_subscript(&pair[1]))
-    {
+        || pairs.any(|pair| {
+            may_be_option(&pair[0]) && may_have_subscript(&pair[1])
+                || pair[0].text() == Some("-t") && !pair[1].is_inert()
+        }) {
         true => Err("has an unquoted or unknown operand that can make it run a command"),
         false => Ok(()),
     }
@@ -187,6 +195,10 @@ impl Walker<'_> {
             {
                 return Ok(Err(UNKNOWN_OPERAND));
             }
+            // zsh takes the time limit for arithmetic.
+            if let Some(seconds) = value.as_ref().filter(|_| letter == 't' && self.any_shell()) {
+                self.evaluate_number(seconds, builtin, state)?;
+            }
             if letter == 'a' {
                 lists = true;
                 names.extend(value);
@@ -255,14 +267,20 @@ impl Walker<'_> {
             operands
         };
         if !options.iter().any(may_store) {
-            return Ok(Ok(false));
+            let is_safe = builtin != "printf" || printf::only_prints(operands, self.any_shell());
+            return Ok(if is_safe {
+                Ok(false)
+            } else {
+                Err(printf::EVALUATES)
+            });
         }
         match operands {
             [Value::Known(option), Value::Known(name), rest @ ..]
                 if builtin == "printf"
                     && option == "-v"
                     && is_name(name)
-                    && !rest.first().is_some_and(may_store) =>
+                    && !rest.first().is_some_and(may_store)
+                    && printf::only_prints(rest, self.any_shell()) =>
             {
                 self.assign(name, Variable::Scalar(Value::derived(rest)), state)?;
                 Ok(Ok(true))

@@ -47,7 +47,7 @@ impl Lexer<'_, '_> {
             [b'"', ..] if !quoted => return self.double_quotes(pieces),
             [b'\\', b'\n', ..] => return Err(AMBIGUOUS),
             // zsh's `$=name` splits a value, and `$~name` takes it for a pattern that can run code.
-            [b'=' | b'~' | b'^', next, ..]
+            [b'=' | b'~' | b'^' | b'+' | b'#', next, ..]
                 if any_shell && (next.is_ascii_alphanumeric() || b"_=~^@*".contains(next)) =>
             {
                 return Err(AMBIGUOUS);
@@ -152,9 +152,30 @@ impl Lexer<'_, '_> {
         if goes_on && joined.len() < self.rest().len() {
             return Err(AMBIGUOUS);
         }
+        // To zsh, `$name[i]` has a subscript, which is arithmetic.
+        if let Some(inside) = joined
+            .strip_prefix('[')
+            .filter(|_| self.dialect == Dialect::Any)
+        {
+            let length = inside
+                .bytes()
+                .take(64)
+                .position(|byte| byte == b']')
+                .ok_or(AMBIGUOUS)?;
+            let operation = Operation::Slice(vec![Piece::Quoted(inside[..length].to_owned())]);
+            return match inside[..length].contains(['[', '(']) {
+                true => Err(AMBIGUOUS),
+                false => Ok(Parameter {
+                    name,
+                    braced: false,
+                    subscript: None,
+                    operation,
+                }),
+            };
+        }
         let differs_in_zsh = match joined.as_bytes() {
             [b':', modifier, ..] => ZSH_MODIFIERS.contains(modifier),
-            [b'[', ..] => true,
+
             [digit, ..] => digit.is_ascii_digit() && name.as_bytes()[0].is_ascii_digit(),
             [] => false,
         };

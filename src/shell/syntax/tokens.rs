@@ -339,13 +339,20 @@ impl<'a, 'w> Lexer<'a, 'w> {
                     self.push_construct(test, start, list);
                     return Ok(true);
                 }
-                // With an option, or within a pipeline, it may be the program of that name.
-                "time" => {
+                // With other options, or within a pipeline, it is the program of that name.
+                "time" if !list.ends_with(&["|", "|&"]) => {
+                    for option in ["-p", "--"] {
+                        self.skip_blanks_and_comment();
+                        if self
+                            .rest()
+                            .strip_prefix(option)
+                            .is_some_and(|after| after.starts_with([' ', '\t', '\\']))
+                        {
+                            self.at += option.len();
+                        }
+                    }
                     self.skip_blanks_and_comment();
-                    let has_command = self.rest().starts_with(|c: char| {
-                        c.is_ascii_alphabetic() || matches!(c, '(' | '{' | '!' | '[')
-                    });
-                    return Ok(has_command && !list.ends_with(&["|", "|&"]));
+                    return Ok(self.peek().is_some_and(|byte| !b"-;&|)\n".contains(&byte)));
                 }
                 "coproc" | "select" => {
                     return Err(Error::Unreadable(

@@ -5,8 +5,8 @@
 use super::{Walked, Walker};
 use crate::shell::fields::Chunk;
 use crate::shell::state::{State, Variable};
-use crate::shell::syntax::{INVALID, Lexer, Piece};
-use crate::shell::value::Value;
+use crate::shell::syntax::{INVALID, Lexer, Piece, is_name};
+use crate::shell::value::{Value, is_digits};
 
 /// Stands in an expression for a number that is not known.
 const SOME_NUMBER: char = '\0';
@@ -115,6 +115,7 @@ impl Walker<'_> {
             expression.contains('=') || expression.contains("++") || expression.contains("--");
         let mut rest = expression;
         while let Some(start) = rest.find(in_token) {
+            let is_first = rest.len() == expression.len();
             let (before, from) = rest.split_at(start);
             let (token, after) = from.split_at(from.find(|c| !in_token(c)).unwrap_or(from.len()));
             rest = after;
@@ -135,7 +136,8 @@ impl Walker<'_> {
             }
             if overwrites || updates(before, after) || changes_any && after.starts_with('[') {
                 // An error or a condition in the expression can leave the old value.
-                let is_fresh = !state.variables.contains_key(token) && old.is_inert();
+                let is_fresh = !state.variables.contains_key(token)
+                    && (old.is_inert() || is_first && is_initialiser(expression));
                 let new = if is_fresh {
                     Value::number()
                 } else {
@@ -153,6 +155,17 @@ impl Walker<'_> {
     }
 }
 
+/// Whether the expression starts as `i = 0;` does, with an assignment that cannot fail.
+fn is_initialiser(expression: &str) -> bool {
+    let first = expression
+        .split(';')
+        .next()
+        .and_then(|first| first.split_once('='));
+    first.is_some_and(|(name, value)| {
+        is_name(name.trim()) && is_digits(value.trim().trim_matches(SOME_NUMBER))
+    })
+}
+
 /// Whether the operators around a name change it, as in `++a` and `a += 1`.
 fn updates(before: &str, after: &str) -> bool {
     let operators = [
@@ -166,5 +179,5 @@ fn updates(before: &str, after: &str) -> bool {
 /// `i++` and the like, which name no program. `c++` and `g++` do, but do nothing without arguments.
 fn is_step(expression: &str) -> bool {
     let name = expression.trim_matches(['+', '-']);
-    name.len() + 2 == expression.len() && crate::shell::syntax::is_name(name)
+    name.len() + 2 == expression.len() && is_name(name)
 }

@@ -9,7 +9,7 @@ use crate::shell::fields::{Chunk, concatenate};
 use crate::shell::state::{ARGUMENTS, MAX_NAMES, State, Variable, is_set_by_shell};
 use crate::shell::syntax::{Piece, RawAssignment, RawWord, split_subscript, starting_with};
 use crate::shell::value::Value;
-use crate::shell::{Assignment, Cwd, Step, braces, builtins};
+use crate::shell::{Assignment, Cwd, Invocation, Stdin, Step, Unknown, Word, braces, builtins};
 use crate::text;
 
 /// Values up to this many bytes cost next to nothing to compare.
@@ -42,20 +42,12 @@ impl Variable {
     }
 }
 
+/// In bash or in zsh.
 fn is_integer_by_default(name: &str) -> bool {
-    matches!(
-        name,
-        "RANDOM"
-            | "SRANDOM"
-            | "SECONDS"
-            | "LINENO"
-            | "OPTIND"
-            | "HISTCMD"
-            | "BASHPID"
-            | "UID"
-            | "EUID"
-            | "PPID"
-    )
+    const NAMES: &str = "BASHPID COLUMNS EGID ERRNO EUID FUNCNEST GID HISTCMD HISTSIZE KEYTIMEOUT LINENO LINES \
+        LISTMAX MAILCHECK OPTIND PPID RANDOM SAVEHIST SECONDS SHLVL SRANDOM TRY_BLOCK_ERROR \
+        TRY_BLOCK_INTERRUPT UID ZLE_RPROMPT_INDENT";
+    name.len() > 2 && NAMES.split(' ').any(|integer| integer == name)
 }
 
 pub fn folder_value(cwd: Option<&Cwd>) -> Value {
@@ -86,6 +78,28 @@ impl Walker<'_> {
         Rc::new(Variable::Scalar(value))
     }
 
+    /// Plans as a print of these variables what may become one in a way that is not followed.
+    pub(super) fn expose(&mut self, variables: &[String], state: &State) {
+        if variables.is_empty() {
+            return;
+        }
+        let source = variables.iter().flat_map(|name| ["$", name]).collect();
+        self.steps.push(Step::Run(Invocation {
+            words: vec![
+                Word::Known("echo".to_owned()),
+                Word::Unknown(Unknown {
+                    source,
+                    ..Unknown::default()
+                }),
+            ],
+            assignments: Vec::new(),
+            cwd: state.cwd.clone(),
+            stdin: Stdin::Inherited,
+            variables: variables.to_vec(),
+            bookkeeping: false,
+        }));
+    }
+
     pub fn is_tracked(&self, name: &str) -> bool {
         !self.attributes.untracked.contains(name)
     }
@@ -95,7 +109,22 @@ impl Walker<'_> {
         let value = variable.first();
         self.spend(4 + name.len() + value.size() + state.variables.len() / 64)?;
         self.check_assignment(name, &value, state)?;
-        let value = self.labelled(value, "...")?.into();
+        // Under a plain name, a secret could reach any program that prints a variable.
+        if value
+            .variables()
+            .iter()
+            .any(|held| text::is_secret_name(held))
+            && !text::is_secret_name(name)
+        {
+            self.expose(value.variables(), state);
+        }
+        let value = match value.into() {
+            Word::Unknown(unknown) if unknown.source.is_empty() => Word::Unknown(Unknown {
+                source: "…".to_owned(),
+                ..unknown
+            }),
+            word => word,
+        };
         self.steps.push(Step::Assign(Assignment {
             name: name.to_owned(),
             value,
@@ -157,7 +186,12 @@ impl Walker<'_> {
         source: &str,
         state: &mut State,
     ) -> Walked<()> {
-        let variable = self.assigned_value(assignment, source, state)?;
+        let variable = match self.assigned_value(assignment, source, state)? {
+            Variable::Scalar(value) => {
+                Variable::Scalar(self.labelled(value, written_value(source))?)
+            }
+            array => array,
+        };
         self.assign(&assignment.name, variable, state)
     }
 
@@ -257,6 +291,12 @@ impl Walker<'_> {
         command.words.push(self.labelled(operand, source)?);
         Ok(())
     }
+}
+
+pub fn written_value(assignment: &str) -> &str {
+    assignment
+        .split_once('=')
+        .map_or(assignment, |(_, value)| value)
 }
 
 pub fn append(old: &Variable, new: Variable) -> Variable {

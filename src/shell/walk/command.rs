@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use brush_parser::ast::{CommandPrefixOrSuffixItem as Item, IoRedirect, SimpleCommand};
 
+use super::assign::written_value;
 use super::redirect::Redirected;
 use super::{Walked, Walker};
 use crate::shell::builtins;
 use crate::shell::state::{Outcome, State, Variable};
 use crate::shell::syntax::{Construct, Piece, RawAssignment, RawWord, name_length};
 use crate::shell::value::{Hole, Value};
-use crate::shell::{Assignment, Invocation, Stdin, Step};
+use crate::shell::{Assignment, Invocation, Step};
 
 /// A simple command after expansion.
 pub struct Expanded {
@@ -165,7 +166,10 @@ impl Walker<'_> {
             self.pitfalls += usize::from(self.attributes.stubborn.contains(&assignment.name));
             hidden.push(state.get(&assignment.name));
             self.store(&assignment.name, Variable::Scalar(value.clone()), state);
-            values.push((assignment.name, self.labelled(value, source)?));
+            values.push((
+                assignment.name,
+                self.labelled(value, written_value(source))?,
+            ));
         }
         for ((name, _), old) in values.iter().zip(hidden).rev() {
             if state.variables.contains_key(name.as_str()) {

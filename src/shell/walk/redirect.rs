@@ -8,7 +8,7 @@ use super::{Walked, Walker};
 use crate::shell::state::{Outcome, State};
 use crate::shell::syntax::{Expansion, Piece};
 use crate::shell::value::{Value, is_digits};
-use crate::shell::{Access, Invocation, Redirection, Stdin, Step, Word};
+use crate::shell::{Access, Redirection, Stdin, Step, Word};
 
 #[derive(Default)]
 pub struct Redirected {
@@ -185,22 +185,8 @@ impl Walker<'_> {
         state: &State,
         walk: impl FnOnce(&mut Self) -> Walked<T>,
     ) -> Walked<T> {
-        if !redirected.variables.is_empty() {
-            // Any of them may print the heredoc.
-            let text = redirected.variables.iter().map(|name| format!("${name}"));
-            let unknown = crate::shell::Unknown {
-                source: text.collect(),
-                ..Default::default()
-            };
-            self.steps.push(Step::Run(Invocation {
-                words: vec![Word::Known("echo".to_owned()), Word::Unknown(unknown)],
-                assignments: Vec::new(),
-                cwd: state.cwd.clone(),
-                stdin: Stdin::Inherited,
-                variables: redirected.variables.clone(),
-                bookkeeping: false,
-            }));
-        }
+        // Any of them may print the heredoc.
+        self.expose(&redirected.variables, state);
         self.nested(|walker| {
             walker.context.stdin = walker.input(redirected).shared();
             walker.context.is_piped = false;

@@ -44,6 +44,11 @@ impl Walker<'_> {
                         })?;
                     }
                 }
+                Some("-t") => {
+                    if let Some(descriptor) = operand(index + 1) {
+                        self.evaluate_number(descriptor, source, state)?;
+                    }
+                }
                 Some("-v")
                     if operand(index + 1).is_some_and(|name| !name.text().is_some_and(is_name)) =>
                 {
