@@ -71,6 +71,20 @@ impl Session {
         Ok(session)
     }
 
+    /// The same session for one of its agents, whose own environment is `env`.
+    pub fn variant(&self, scope: Scope, env: Environment) -> Session {
+        let baseline = env.entries().map(|entry| self.fingerprint(entry)).collect();
+        Session {
+            scope,
+            baseline,
+            id: self.id.clone(),
+            kind: self.kind.clone(),
+            home: self.home.clone(),
+            temporary: self.temporary.clone(),
+            ..*self
+        }
+    }
+
     pub fn agent(&self) -> &str {
         self.scope.agent.as_deref().unwrap_or("agent")
     }

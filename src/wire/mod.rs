@@ -84,12 +84,3 @@ impl Reply {
         }
     }
 }
-
-/// A file that cannot exist. The guard fails an exec of it with [`GUARD_IS_HERE`].
-pub const GUARD_PROBE: &std::ffi::CStr = c"/dev/null/execgate-guard";
-pub const GUARD_IS_HERE: nix::errno::Errno = nix::errno::Errno::EALREADY;
-
-/// Whether a guard that can reach its daemon will judge this process's next exec.
-pub fn is_guarded() -> bool {
-    nix::unistd::execv(GUARD_PROBE, &[GUARD_PROBE]) == Err(GUARD_IS_HERE)
-}
