@@ -45,6 +45,8 @@ pub enum Subject {
 pub struct Becoming<'a> {
     pub process: &'a Process,
     pub has_children: bool,
+    /// Variables that the agent itself has set since its session began.
+    pub agents_env: Environment<'a>,
 }
 
 /// A call with the policy's decision on it.
@@ -53,6 +55,13 @@ pub struct Case<'a> {
     pub policy: Arc<Policy>,
     pub analysis: Analysis,
     pub decision: Decision,
+}
+
+impl Case<'_> {
+    /// Whether it starts commands that are typed later, which its approval does not cover.
+    pub fn opens_session(&self) -> bool {
+        (self.analysis.parts.iter()).any(|part| part.traits.opens_session)
+    }
 }
 
 /// What is the same for every command of one gate.
@@ -75,6 +84,17 @@ impl Site {
             .into_iter()
             .map(|folder| absolute(&call.cwd, folder))
             .collect();
+        // A hook's variables are the agent's own.
+        let changed = call.process.map(|becoming| {
+            let mut changed = session.changed_variables(call.env);
+            changed.retain(|(name, value)| {
+                becoming
+                    .agents_env
+                    .get(name)
+                    .is_none_or(|own| text::from_os(own) != *value)
+            });
+            changed
+        });
         let context = Context {
             cwd: &call.cwd,
             workspace: session.scope.workspace.as_deref(),
@@ -82,7 +102,7 @@ impl Site {
             temporary: &session.temporary,
             path: &path,
             gate_files: &self.gate_files,
-            changed_variables: &session.changed_variables(call.env),
+            changed_variables: &changed.unwrap_or_default(),
         };
         match &call.subject {
             Subject::Command(command) => policy.catalog.analyze(command, &context),

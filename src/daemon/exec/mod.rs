@@ -1,19 +1,23 @@
 //! A program or a shell that waits to start.
 
+mod from_agent;
+
 use std::ffi::OsStr;
 use std::hash::BuildHasher;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 
 use super::Gate;
 use super::case::{Becoming, Call, Subject, absolute};
-use super::pipeline::Waiter;
+use super::pipeline::{HEARTBEAT, Waiter};
 use super::refusal::Refusal;
 use super::session::Kind;
 use super::sessions::Standing;
 use super::shell_call::{self, ShellCall};
+use crate::agents::Agent;
 use crate::catalog::Command;
 use crate::os::environment::Environment;
 use crate::os::process::{Peer, Process};
@@ -80,15 +84,34 @@ impl Gate {
             process: Some(Becoming {
                 process,
                 has_children: exec.has_children,
+                agents_env: Environment(&[]),
             }),
             can_confine: !exec.escalated,
             patience: None,
         };
-        if standing.is_approved && !exec.escalated {
-            return Ok(self.second_look(&call).map(|()| launch));
+        match (standing.is_approved, exec.escalated) {
+            (_, true) => self.decide_launch(call, exec, launch, waiter),
+            (true, _) => Ok(self.second_look(&call).map(|()| launch)),
+            (false, _) => self.decide_for_agent(call, exec, launch, waiter),
         }
-        match self.decide(&call, waiter) {
-            Ok(case) => Ok(Ok(self.confine(&case, exec, launch)?)),
+    }
+
+    /// Decides on the call as it stands, and before the agent would give up on it.
+    pub fn decide_launch(
+        &self,
+        mut call: Call,
+        exec: &Exec,
+        launch: Launch,
+        waiter: &mut dyn Waiter,
+    ) -> Result<Result<Launch, Refusal>> {
+        let named = || Agent::named(call.session.agent().split('/').next()?);
+        call.patience = call.patience.or_else(|| named().map(Agent::shell_patience));
+        let deadline = (call.patience).map(|patience| Instant::now() + patience + HEARTBEAT * 2);
+        match self.decide(&call, &mut Hurried { waiter, deadline }) {
+            Ok(case) => {
+                self.note_open_session(&case);
+                Ok(Ok(self.confine(&case, exec, launch)?))
+            }
             Err(refusal) => Ok(Err(refusal)),
         }
     }
@@ -109,6 +132,18 @@ impl Gate {
         let next = std::env::join_paths(later).ok().zip(program.file_name());
         next.and_then(|(later, name)| which::which_in(name, Some(later), cwd).ok())
             .unwrap_or(program)
+    }
+}
+
+/// Also ends the wait for a reviewer or an operator's hook.
+struct Hurried<'a> {
+    waiter: &'a mut dyn Waiter,
+    deadline: Option<Instant>,
+}
+
+impl Waiter for Hurried<'_> {
+    fn tell(&mut self, notice: &str) -> bool {
+        self.waiter.tell(notice) && self.deadline.is_none_or(|end| Instant::now() < end)
     }
 }
 

@@ -1,0 +1,108 @@
+"""Every agent, by every way in. Start it through run.sh."""
+
+import unittest
+from collections.abc import Callable
+from functools import partialmethod
+
+from agents import AGENTS, Agent
+from gate import Gate, Way
+from model import Call
+
+READ = "cat notes.txt && echo 'it is' | wc -w"
+MISS = "echo once >> ran.txt && touch 'made here'"
+DENIED = "touch forbidden"
+RULES = f'[tools.exec.rules]\ndeny = ["{DENIED}"]\n'
+AUTO = '[tools.exec]\nmode = "auto"\n'
+CLAUDE, CODEX, *_, OPENCLAW = AGENTS
+
+
+class Agents(unittest.TestCase):
+    def gate(self, policy: str) -> Gate:
+        gate = Gate(policy)
+        self.addCleanup(gate.close)
+        gate.approve_everything()
+        return gate
+
+    def gates_commands(self, agent: Agent, way: Way) -> None:
+        gate = self.gate(RULES)
+        script = [agent.shell(command) for command in (READ, MISS, DENIED)]
+        write = agent.write if "setup" in way or (way == "run" and agent.name != "gemini") else None
+        if write:
+            script += [write(str(gate.project / name)) for name in ("new.txt", ".execgate.toml")]
+        results = gate.turn(agent, way, script)
+
+        self.assertEqual(gate.asked, [MISS], results)
+        self.assertIn("a line of notes", results[0])
+        self.assertEqual((gate.project / "ran.txt").read_text(), "once\n")
+        self.assertFalse((gate.project / "forbidden").exists())
+        self.assertIn("matches the deny rule", results[2])
+        logged = [record["command"] for record in gate.listing("log")]
+        for command in (READ, MISS, DENIED):
+            self.assertEqual(logged.count(command), 1, logged)
+        if write:
+            self.assertTrue((gate.project / "new.txt").exists(), results[3])
+            self.assertFalse((gate.project / ".execgate.toml").exists())
+            self.assertIn("execgate: refused", results[4])
+
+    def confines_code(self, agent: Agent, way: Way) -> None:
+        gate = self.gate(AUTO)
+        gate.write("project/sub/job.py", f"open('inside', 'w')\nopen('{gate.home}/leak', 'w')\n")
+        script = [agent.shell("cd sub && python3 -m job"), agent.shell("pwd")]
+        results = gate.turn(agent, way, script)
+
+        self.assertEqual(gate.asked, [], results)
+        self.assertTrue((gate.project / "sub/inside").exists(), results)
+        self.assertFalse((gate.home / "leak").exists())
+        if agent is CLAUDE:
+            self.assertIn("project/sub", results[1])
+
+    def test_claude_project_cannot_turn_the_hook_off_under_run(self) -> None:
+        gate = self.gate(RULES)
+        gate.write("project/.claude/settings.json", '{"disableAllHooks": true}')
+        results = gate.turn(CLAUDE, "run", [CLAUDE.shell(DENIED)])
+        self.assertIn("matches the deny rule", results[0])
+
+    def test_claude_does_not_ask_again_after_an_approval(self) -> None:
+        gate = self.gate("")
+        argv = ["claude", "-p", "go", "--permission-mode", "manual"]
+        results = gate.turn(CLAUDE, "run", [CLAUDE.shell(MISS)], argv)
+        self.assertEqual(gate.asked, [MISS])
+        self.assertTrue((gate.project / "ran.txt").exists(), results)
+
+    def test_codex_uses_its_own_sandbox_and_asks_once_to_leave_it(self) -> None:
+        gate = self.gate(AUTO)
+        gate.write("project/job.py", f"open('inside', 'w')\nopen('{gate.home}/leak', 'w')\n")
+        escape = {"cmd": "touch ../escaped", "sandbox_permissions": "require_escalated"}
+        script = [
+            CODEX.shell("python3 -m job"),
+            Call("exec_command", escape | {"justification": "to test"}),
+        ]
+        options = ["-c", "approval_policy='on-request'", "-c", "approvals_reviewer='auto_review'"]
+        results = gate.turn(CODEX, "run", script, ["codex", "exec", *options, "go"])
+
+        self.assertTrue((gate.project / "inside").exists(), results)
+        self.assertFalse((gate.home / "leak").exists())
+        self.assertEqual(gate.asked, ["touch ../escaped"])
+        self.assertTrue((gate.home / "escaped").exists(), results)
+
+    def test_openclaw_waits_for_a_slow_answer_and_names_its_agent(self) -> None:
+        gate = self.gate('[agents."openclaw/main".tools]\ndeny = ["read"]\n')
+        gate.thinking_time = 12
+        script = [OPENCLAW.shell("echo $((6 * 7)) | tee out"), Call("read", {"path": "notes.txt"})]
+        results = gate.turn(OPENCLAW, "setup", script)
+        self.assertIn('"42', results[0])
+        self.assertIn("tools.deny", results[1])
+
+
+def add(check: Callable[[Agents, Agent, Way], None], *ways: Way) -> None:
+    for agent in AGENTS:
+        for way in ways:
+            name = f"test_{agent.name}_{check.__name__}_by_{way.replace(' ', '_')}"
+            setattr(Agents, name, partialmethod(check, agent, way))
+
+
+add(Agents.gates_commands, "run", "setup", "setup and run", "setup and guard", "guard")
+add(Agents.confines_code, "setup")
+
+if __name__ == "__main__":
+    unittest.main()
