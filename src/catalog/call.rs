@@ -272,7 +272,7 @@ impl<'l, 'a> Call<'l, 'a> {
         if tool.title == "tee"
             && let Printed::Text(text) = self.input().printed
         {
-            self.content = Content::Text(text.to_string());
+            self.content = Content::Text(text);
         } else if self.line.has_downloaded && self.input().downloaded {
             self.content = Content::Downloaded;
         }
@@ -411,7 +411,8 @@ impl<'l, 'a> Call<'l, 'a> {
         let network = self.part.effects.contains(&Effect::Network);
         let downloaded = network
             || (self.line.has_downloaded
-                && (self.input().downloaded || words.iter().any(|word| self.is_downloaded(word))));
+                && (self.input().downloaded
+                    || words.iter().any(|word| self.line.is_downloaded(word))));
         let Call {
             line,
             part,

@@ -178,7 +178,10 @@ impl<'w> Arguments<'w> {
             let before = known_start(&self.words[index - 1]);
             let may_be_value = before.starts_with('-')
                 && !before.contains('=')
-                && !self.flags.iter().any(|flag| flag.index == index - 1);
+                && self
+                    .flags
+                    .binary_search_by_key(&(index - 1), |flag| flag.index)
+                    .is_err();
             (class >= entry.class || !may_be_value).then_some((class, Some(index)))
         };
         self.operands

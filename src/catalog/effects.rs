@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::call::Call;
 use super::output::Listing;
-use super::paths::{Content, Resolved, is_descriptor, unescape, within};
+use super::paths::{COST_OF_A_PATH, Content, Resolved, is_descriptor, unescape, within};
 use super::protected::holds_agent_settings;
 use super::walk::{Filter, Found, Reach};
 use super::{Class, Effect, Hazard, Place, Target, pattern};
@@ -266,20 +266,24 @@ impl Call<'_, '_> {
             Place::Temporary => self.raise(Class::Work, "writes in the temporary folder"),
             _ => self.raise(Class::Escape, "writes outside the workspace"),
         }
-        let written = &mut self.line.files.written;
-        let content = match (written.remove(&path), self.content.clone()) {
-            (Some(Content::Text(before)), Content::Text(text)) if self.appends => {
-                Content::Text(before + &text)
-            }
+        let files = &mut self.line.files;
+        let content = match (files.written.remove(&path), self.content.clone()) {
             (Some(Content::Downloaded), _) => Content::Downloaded,
-            // The earlier write may be the one that counts, as in the branches of an `if`.
+            // Even without appending, the earlier write may be the one that counts, as in the branches of an `if`.
             (Some(Content::Text(before)), Content::Text(text)) => {
-                Content::Text(before + "\n" + &text)
+                match files.spend_bytes(before.len() + text.len()) {
+                    Some(()) => Content::Text(
+                        [before, text]
+                            .join(if self.appends { "" } else { "\n" })
+                            .into(),
+                    ),
+                    None => Content::Unknown,
+                }
             }
             (Some(before), Content::Unknown) => before,
             (_, content) => content,
         };
-        written.insert(path.clone(), content);
+        files.written.insert(path.clone(), content);
         self.effect(Effect::Write(Target { path, place }));
     }
 
@@ -314,6 +318,10 @@ impl Call<'_, '_> {
 
     fn touch_unknown(&mut self, word: &Word, usage: Use) {
         let (start, end) = match word {
+            // `~other/.ssh/key` has no known part, yet says enough.
+            Word::Unknown(unknown) if unknown.source.starts_with('~') => {
+                ("", unknown.source.as_str())
+            }
             Word::Unknown(unknown) => (unknown.prefix.as_str(), unknown.suffix.as_str()),
             _ => ("", word.as_written()),
         };
@@ -390,6 +398,9 @@ impl Call<'_, '_> {
             &listing.filter
         };
         for root in &listing.roots {
+            if self.line.files.spend_bytes(COST_OF_A_PATH).is_none() {
+                return self.doubt(Class::Danger, "takes more paths than can be checked");
+            }
             let Some(paths) = self.paths(root, true).filter(|_| !self.scope.remote) else {
                 self.touch_unknown(
                     root,
@@ -419,7 +430,7 @@ impl Call<'_, '_> {
                     }
                     Use::Write | Use::WriteTree if filter.includes.is_empty() => {
                         self.write_tree(&real);
-                        self.doubt(Class::Code, "writes every file that it finds");
+                        self.doubt(Class::Escape, "writes every file that it finds");
                         false
                     }
                     Use::Write | Use::WriteTree => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::arguments::known_start;
 use super::call::Call;
 use super::effects::Use;
-use super::output::Output;
+use super::output::{Input, Output};
 use super::paths::{Content, Files};
 use super::{Catalog, Class, Context, Effect, Kind, Part};
 use crate::shell::{
@@ -40,7 +40,7 @@ pub struct Line<'a> {
 #[derive(Clone)]
 pub struct Scope {
     pub cwd: Cwd,
-    pub stdin: Stdin,
+    pub input: Input,
     pub depth: usize,
     pub script_of: Option<usize>,
     /// Whether this is within project code, where what cannot be worked out is left to confinement.
@@ -55,7 +55,7 @@ impl Scope {
     pub fn at(cwd: &Path) -> Scope {
         Scope {
             cwd: Cwd::OneOf(Arc::from([cwd.to_owned()])),
-            stdin: Stdin::Inherited,
+            input: Input::Inherited,
             depth: 0,
             script_of: None,
             in_code: false,
@@ -123,7 +123,7 @@ impl<'a> Line<'a> {
         let first = self.parts.len();
         let scope = Scope {
             depth: scope.depth + 1,
-            stdin: Stdin::Inherited,
+            input: Input::Inherited,
             ..scope.clone()
         };
         let judged = self.judge(Inner::text(text), &scope);
@@ -209,7 +209,10 @@ impl<'a> Line<'a> {
                     }));
                     self.parts.push(part);
                 }
-                Step::Assign(assignment) => self.assignment(&assignment, scope)?,
+                Step::Assign(assignment) => {
+                    self.spend(assignment.name.len())?;
+                    self.assignment(&assignment, scope)?;
+                }
                 Step::Opaque { text, why } => {
                     let mut call = Call::new(self, scope.clone(), Kind::Opaque);
                     call.doubt(Class::Danger, why);
@@ -230,17 +233,26 @@ impl<'a> Line<'a> {
             variables,
             bookkeeping,
         } = invocation;
-        let stdin = if stdin == Stdin::Inherited {
-            scope.stdin.clone()
-        } else {
-            stdin
-        };
-        let scope = Scope {
+        let mut scope = Scope {
             cwd,
-            stdin,
             in_shell: true,
             ..scope.clone()
         };
+        match stdin {
+            Stdin::Inherited => {}
+            Stdin::Pipe(step) => scope.input = Input::Pipe(step),
+            Stdin::Text(Word::Known(text)) => scope.input = self.add_input(Output::text(text)),
+            Stdin::Text(word) => {
+                scope.input = self.add_input(Output {
+                    downloaded: self.is_downloaded(&word),
+                    ..Output::default()
+                })
+            }
+            Stdin::File(word) => {
+                let output = Call::new(self, scope.clone(), Kind::Redirection).content_of(&word);
+                scope.input = self.add_input(output);
+            }
+        }
         for assignment in &assignments {
             self.assignment(assignment, &scope)?;
         }
@@ -276,7 +288,7 @@ impl<'a> Line<'a> {
             Access::Truncate => (">", Use::Write),
             Access::Append => (">>", Use::Write),
         };
-        call.content = content.map_or(Content::Unknown, Content::Text);
+        call.content = content.map_or(Content::Unknown, |text| Content::Text(text.into()));
         call.appends = access == Access::Append;
         call.touch(&target, usage);
         call.into_part(vec![Word::Known(operator.to_owned()), target])

@@ -8,8 +8,16 @@ use super::arguments::known_start;
 use super::call::Call;
 use super::line::Line;
 use super::walk::Filter;
-use crate::shell::{Cwd, Stdin, Unknown, Word};
+use crate::shell::{Cwd, Unknown, Word};
 use crate::text::from_os;
+
+/// Where standard input comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Input {
+    Inherited,
+    /// From this one of the line's outputs, or from several.
+    Pipe(Option<usize>),
+}
 
 #[derive(Clone, Default)]
 pub struct Output {
@@ -70,6 +78,18 @@ impl Line<'_> {
         }
     }
 
+    pub fn is_downloaded(&self, word: &Word) -> bool {
+        match self.output_of(word) {
+            Some(output) => output.downloaded,
+            None => matches!(word, Word::Unknown(_)) && self.has_downloaded,
+        }
+    }
+
+    pub fn add_input(&mut self, output: Output) -> Input {
+        self.outputs.push(output);
+        Input::Pipe(Some(self.outputs.len() - 1))
+    }
+
     /// The word with a stand-in for a number, or with the one path that its producer prints.
     pub fn settle<'w>(&self, word: &'w Word) -> Cow<'w, Word> {
         let Word::Unknown(Unknown {
@@ -97,35 +117,34 @@ impl Line<'_> {
 impl Call<'_, '_> {
     /// What arrives on standard input.
     pub fn input(&self) -> Output {
-        match &self.scope.stdin {
-            Stdin::Pipe(Some(step)) => self.line.outputs.get(*step).cloned().unwrap_or_default(),
-            Stdin::Pipe(None) => Output {
-                downloaded: self.line.has_downloaded,
+        let line = &self.line;
+        match self.scope.input {
+            Input::Pipe(Some(step)) => match &line.outputs[step] {
+                Output {
+                    printed: Printed::Text(text),
+                    ..
+                } if line.files.spend_bytes(text.len()).is_none() => Output::default(),
+                output => output.clone(),
+            },
+            Input::Pipe(None) => Output {
+                downloaded: line.has_downloaded,
                 ..Output::default()
             },
-            Stdin::Text(Word::Known(text)) => Output::text(text.clone()),
-            Stdin::Text(word) => Output {
-                downloaded: self.is_downloaded(word),
-                ..Output::default()
-            },
-            Stdin::File(word) => match self.only_path(word) {
-                Some(path) if !known_start(word).starts_with("/dev/fd/") => Output {
-                    printed: Printed::File(path),
-                    downloaded: false,
-                },
-                _ => Output {
-                    downloaded: self.line.has_downloaded,
-                    ..Output::default()
-                },
-            },
-            Stdin::Inherited => Output::default(),
+            Input::Inherited => Output::default(),
         }
     }
 
-    pub fn is_downloaded(&self, word: &Word) -> bool {
-        match self.line.output_of(word) {
-            Some(output) => output.downloaded,
-            None => matches!(word, Word::Unknown(_)) && self.line.has_downloaded,
+    /// What reading the file gives.
+    pub fn content_of(&self, file: &Word) -> Output {
+        match self.only_path(file) {
+            Some(path) if !known_start(file).starts_with("/dev/fd/") => Output {
+                printed: Printed::File(path),
+                downloaded: false,
+            },
+            _ => Output {
+                downloaded: self.line.has_downloaded,
+                ..Output::default()
+            },
         }
     }
 

@@ -7,6 +7,8 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use std::rc::Rc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Context, Place, pattern};
@@ -14,6 +16,10 @@ use crate::text::{from_os, to_path};
 
 /// The most folder entries that one command line may have looked at.
 const MAX_ENTRIES: usize = 20_000;
+/// The most bytes of files and input that one command line may have looked at.
+const MAX_BYTES: usize = 64 << 20;
+/// What looking at one more path counts as, where their number can multiply.
+pub const COST_OF_A_PATH: usize = 1024;
 /// The kernel's own limits.
 const MAX_LINKS: usize = 40;
 const MAX_PATH: usize = 4096;
@@ -77,7 +83,7 @@ impl Resolved {
 /// What the line has put in a file.
 #[derive(Clone)]
 pub enum Content {
-    Text(String),
+    Text(Rc<str>),
     Downloaded,
     Unknown,
 }
@@ -85,8 +91,8 @@ pub enum Content {
 /// The file system as the next step of the line will find it.
 pub struct Files<'a> {
     pub context: &'a Context<'a>,
-    /// Links that the line has made, with their targets where those are known.
-    pub links: FxHashMap<PathBuf, Option<PathBuf>>,
+    /// Links that the line has made, with their targets.
+    pub links: FxHashMap<PathBuf, PathBuf>,
     /// Folders that the line has filled with files of unknown kinds, which may be links.
     pub filled: FxHashSet<PathBuf>,
     pub written: FxHashMap<PathBuf, Content>,
@@ -95,6 +101,7 @@ pub struct Files<'a> {
     /// Whether `*` may match a leading dot.
     pub patterns_match_dots: bool,
     entries_left: Cell<usize>,
+    bytes_left: Cell<usize>,
 }
 
 impl<'a> Files<'a> {
@@ -107,6 +114,7 @@ impl<'a> Files<'a> {
             hold_work: FxHashSet::default(),
             patterns_match_dots: false,
             entries_left: Cell::new(MAX_ENTRIES),
+            bytes_left: Cell::new(MAX_BYTES),
         }
     }
 
@@ -115,6 +123,21 @@ impl<'a> Files<'a> {
         self.entries_left
             .set(self.entries_left.get().checked_sub(1)?);
         Some(())
+    }
+
+    /// The same for bytes.
+    pub fn spend_bytes(&self, count: usize) -> Option<()> {
+        self.bytes_left
+            .set(self.bytes_left.get().checked_sub(count)?);
+        Some(())
+    }
+
+    /// The text that the line has written to a file.
+    pub fn written_text(&self, path: &Path) -> Option<Rc<str>> {
+        match self.written.get(path)? {
+            Content::Text(text) => self.spend_bytes(text.len()).map(|()| text.clone()),
+            _ => None,
+        }
     }
 
     /// Resolves an absolute path as the kernel would. It need not exist. `None` if that cannot be told.
@@ -157,7 +180,7 @@ impl<'a> Files<'a> {
                 _ => at.push(OsStr::from_bytes(name)),
             }
             let target = match (self.links.get(&at), process_link(&at)) {
-                (Some(target), _) => target.clone()?,
+                (Some(target), _) => target.clone(),
                 (None, Some(ProcessLink::Descriptor)) if last => break,
                 (None, Some(ProcessLink::Process)) => continue,
                 (None, Some(_)) => return None,
@@ -219,6 +242,7 @@ impl<'a> Files<'a> {
                 if self.filled.contains(&real) {
                     return None;
                 }
+                self.spend_bytes(64 * self.links.len())?;
                 let made = self
                     .links
                     .keys()

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Program;
 use super::call::Call;
-use super::paths::within;
+
 use crate::shell::Word;
 use crate::text::{from_os, to_path};
 
@@ -92,7 +92,8 @@ impl Call<'_, '_> {
         for folder in self.line.context.path {
             path.clear();
             path.push(folder);
-            let made_by_line = files.filled.iter().any(|filled| within(folder, filled));
+            let made_by_line = !files.filled.is_empty()
+                && folder.ancestors().any(|above| files.filled.contains(above));
             path.push(to_path(name));
             if made_by_line
                 || files.written.contains_key(&path)

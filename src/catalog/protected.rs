@@ -322,6 +322,8 @@ impl Context<'_> {
             Some("a store of credentials")
         } else if any_tail(&|tail| starts_with_any(tail, STARTUP_FILES)) {
             Some("a start-up file")
+        } else if self.path.iter().any(|folder| path.parent() == Some(folder)) {
+            Some("a program on PATH")
         } else if below(path, self.home).is_none()
             && starts_with_any(&text, SYSTEM_FOLDERS)
             && !text.starts_with("/dev/shm/")

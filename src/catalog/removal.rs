@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::call::Call;
 use super::output::Listing;
-use super::paths::{Resolved, below, within};
+use super::paths::{Files, Resolved, below, within};
 use super::special::Repository;
 use super::{Class, Effect, Hazard, Place, Target, pattern};
 use crate::text::from_os;
@@ -145,7 +145,7 @@ impl Call<'_, '_> {
     }
 
     /// `path` is relative to the workspace.
-    fn is_build_output(&self, path: &Path) -> bool {
+    pub fn is_build_output(&self, path: &Path) -> bool {
         let Some(workspace) = self.line.context.workspace else {
             return false;
         };
@@ -155,10 +155,9 @@ impl Call<'_, '_> {
                 .is_some_and(|name| pattern::any_matches(USUALLY_GENERATED, &from_os(name)))
         };
         is_generated(path)
-            || path
-                .ancestors()
-                .find(named_so)
-                .is_some_and(|folder| !is_tracked(workspace, &workspace.join(folder)))
+            || path.ancestors().find(named_so).is_some_and(|folder| {
+                !is_tracked(&self.line.files, workspace, &workspace.join(folder))
+            })
     }
 }
 
@@ -178,7 +177,7 @@ fn is_generated(path: &Path) -> bool {
 }
 
 /// Whether git's index may list a file below the folder.
-fn is_tracked(workspace: &Path, folder: &Path) -> bool {
+fn is_tracked(files: &Files, workspace: &Path, folder: &Path) -> bool {
     if folder.join(".git").exists() {
         return true;
     }
@@ -191,6 +190,9 @@ fn is_tracked(workspace: &Path, folder: &Path) -> bool {
     else {
         return false;
     };
+    if files.spend_bytes(index.len()).is_none() {
+        return true;
+    }
     // From version 4 on, the index leaves out what a path shares with the one before.
     let whole_paths = index.get(7).is_some_and(|&version| version < 4);
     let name = if whole_paths {

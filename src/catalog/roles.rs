@@ -7,7 +7,7 @@ use super::effects::Use;
 use super::entry::Role;
 use super::lang::sql;
 use super::line::{Inner, Scope};
-use super::output::Printed;
+use super::output::{Input, Printed};
 use super::paths::Content;
 use super::walk::Filter;
 use super::{Class, pattern};
@@ -121,7 +121,7 @@ impl Call<'_, '_> {
         {
             self.interpreted(&Word::Known("-".to_owned()), arguments);
         }
-        if !matches!(self.scope.stdin, crate::shell::Stdin::Inherited)
+        if !matches!(self.scope.input, Input::Inherited)
             && arguments.roles().any(|role| role == Role::Sql)
         {
             match self.input().printed {

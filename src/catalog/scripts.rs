@@ -11,10 +11,10 @@ use super::effects::Use;
 use super::entry::Role;
 use super::lang::inline::{self, Language};
 use super::line::{Inner, Scope};
-use super::output::Printed;
+use super::output::{Input, Printed};
 use super::paths::Content;
 use super::{Class, pattern};
-use crate::shell::{Dialect, Stdin, Word};
+use crate::shell::{Dialect, Word};
 use crate::text::from_bytes;
 
 /// A longer script, such as a generated `configure`, is left to confinement.
@@ -69,11 +69,14 @@ impl Call<'_, '_> {
     /// A file that is run as a program. `look_inside` reads it if it is a shell script.
     pub fn program_file(&mut self, path: &Path, words: &[Word], look_inside: bool) {
         self.runs_file(path);
-        let start = match self.line.files.written.get(path) {
-            _ if !look_inside => return,
-            Some(Content::Text(text)) => Some(text.clone()),
-            _ => read_text(path, 256),
-        };
+        if !look_inside {
+            return;
+        }
+        let start = self
+            .line
+            .files
+            .written_text(path)
+            .or_else(|| Some(read_text(path, 256)?.into()));
         let Some(first_line) = start.as_deref().and_then(|start| start.lines().next()) else {
             return;
         };
@@ -101,17 +104,18 @@ impl Call<'_, '_> {
             return;
         }
         self.line.scripts_seen.push(seen);
-        let written = match self.line.files.written.get(path) {
-            Some(Content::Text(text)) => Some(text.clone()),
-            _ => None,
-        };
+        let written = self
+            .line
+            .files
+            .written_text(path)
+            .map(|text| text.to_string());
         let on_disk = read_text(path, MAX_SCRIPT).filter(|text| (text.len() as u64) < MAX_SCRIPT);
         // The write may fail or only append, so what is there now counts too.
         for text in written.into_iter().chain(on_disk) {
             let scope = Scope {
                 script_of: Some(self.line.parts.len()),
                 in_code: true,
-                stdin: Stdin::Inherited,
+                input: Input::Inherited,
                 ..self.scope.clone()
             };
             let text = text
@@ -138,8 +142,8 @@ impl Call<'_, '_> {
         if !matches!(known(word), Some("-" | "/dev/stdin")) {
             let written = self
                 .script_file(word)
-                .and_then(|path| self.line.files.written.get(&path).cloned());
-            if let Some(Content::Text(code)) = written {
+                .and_then(|path| self.line.files.written_text(&path));
+            if let Some(code) = written {
                 self.scan_code(language, &code);
             }
             return;
@@ -149,7 +153,7 @@ impl Call<'_, '_> {
             _ if input.downloaded => self.raise(Class::Danger, "runs downloaded code"),
             Printed::Text(code) => self.inline(language, &code),
             Printed::File(path) => self.runs_file(&path),
-            _ if self.scope.stdin == Stdin::Inherited => {
+            _ if self.scope.input == Input::Inherited => {
                 self.part.traits.opens_session |= arguments.words.len() == 1
             }
             _ => self.part.traits.inline_code = true,

@@ -6,10 +6,10 @@ use crate::catalog::arguments::{known, known_start};
 use crate::catalog::call::Call;
 use crate::catalog::effects::Use;
 use crate::catalog::line::{Inner, Scope};
-use crate::catalog::output::{Listing, Printed};
+use crate::catalog::output::{Input, Listing, Printed};
 use crate::catalog::walk::Filter;
 use crate::catalog::{Class, pattern};
-use crate::shell::{Cwd, Stdin, Word};
+use crate::shell::{Cwd, Word};
 
 use super::wrappers::substitute;
 
@@ -120,7 +120,7 @@ impl Call<'_, '_> {
                 Inner::Command(command),
                 Scope {
                     cwd,
-                    stdin: Stdin::Inherited,
+                    input: Input::Inherited,
                     ..self.scope.clone()
                 },
             );

@@ -8,6 +8,7 @@ mod repository;
 mod search;
 mod shells;
 mod text;
+mod transfer;
 mod wrappers;
 
 pub use repository::Repository;

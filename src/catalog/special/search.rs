@@ -6,11 +6,11 @@ use crate::catalog::arguments::{Arguments, known};
 use crate::catalog::call::Call;
 use crate::catalog::effects::Use;
 use crate::catalog::line::{Inner, Scope};
-use crate::catalog::output::{Listing, Printed};
+use crate::catalog::output::{Input, Listing, Printed};
 use crate::catalog::pattern;
 use crate::catalog::protected::SOURCE_ENDINGS;
 use crate::catalog::walk::Filter;
-use crate::shell::{Stdin, Word};
+use crate::shell::Word;
 
 use super::wrappers::substitute;
 
@@ -118,7 +118,7 @@ impl Call<'_, '_> {
             return self.list(roots, filter, arguments.has("-t --type"));
         }
         let has_pattern = arguments.has("-e --regexp -f --file --type-list");
-        let searches_here = self.scope.stdin == Stdin::Inherited && !arguments.has("--type-list");
+        let searches_here = self.scope.input == Input::Inherited && !arguments.has("--type-list");
         self.search(
             arguments,
             usize::from(!has_pattern),
@@ -276,7 +276,7 @@ impl Call<'_, '_> {
         self.wrap_in(
             Inner::Command(command),
             Scope {
-                stdin: Stdin::Inherited,
+                input: Input::Inherited,
                 ..self.scope.clone()
             },
         );

@@ -5,9 +5,9 @@ use crate::catalog::arguments::{Arguments, known, known_start};
 use crate::catalog::call::Call;
 use crate::catalog::effects::Use;
 use crate::catalog::line::{Inner, Scope};
-use crate::catalog::output::Printed;
+use crate::catalog::output::{Input, Printed};
 use crate::catalog::scripts::dialect;
-use crate::shell::{Dialect, Stdin, Word};
+use crate::shell::{Dialect, Word};
 use crate::text::from_os;
 
 impl Call<'_, '_> {
@@ -112,7 +112,7 @@ impl Call<'_, '_> {
             _ if input.downloaded => self.raise(Class::Danger, "runs downloaded code"),
             Printed::Text(text) => {
                 let scope = Scope {
-                    stdin: Stdin::Pipe(None),
+                    input: Input::Pipe(None),
                     ..self.scope.clone()
                 };
                 self.wrap_in(
@@ -128,7 +128,7 @@ impl Call<'_, '_> {
                 self.script_file(&Word::Known(from_os(&path).into_owned()));
                 self.shell_script(&path, arguments, dialect);
             }
-            _ if self.scope.stdin == Stdin::Inherited => self.part.traits.opens_session = true,
+            _ if self.scope.input == Input::Inherited => self.part.traits.opens_session = true,
             _ => self.doubt(
                 Class::Danger,
                 "runs shell text that is not known until it runs",

@@ -41,16 +41,14 @@ impl Call<'_, '_> {
                 None => self.doubt(Class::Code, "has a script that is not understood"),
             }
         }
+        let backup_ending = arguments.values("-i -I --in-place").last().and_then(known);
         for &index in operands {
             self.word = Some(index);
             self.role(Role::Read, &arguments.words[index]);
             if in_place {
                 self.role(Role::Write, &arguments.words[index]);
-                for (file, ending) in known(&arguments.words[index])
-                    .into_iter()
-                    .zip(arguments.values("-i -I --in-place").filter_map(known))
-                {
-                    self.touch_name(&format!("{file}{ending}"), Use::Write);
+                if let Some((file, ending)) = known(&arguments.words[index]).zip(backup_ending) {
+                    self.touch_name(&format!("{file}{ending:.255}"), Use::Write);
                 }
             }
         }

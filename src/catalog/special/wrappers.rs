@@ -4,9 +4,13 @@ use crate::catalog::Class;
 use crate::catalog::arguments::{Arguments, known, known_start};
 use crate::catalog::call::Call;
 use crate::catalog::line::{Inner, Scope};
-use crate::catalog::output::Printed;
+use crate::catalog::output::{Input, Printed};
 use crate::catalog::roles::joined;
-use crate::shell::{Stdin, Unknown, Word};
+use crate::shell::{Unknown, Word};
+
+/// Beyond these, what xargs reads is judged as unknown.
+const MAX_KNOWN_LINES: usize = 8;
+const MAX_FILLED: usize = 256;
 
 impl Call<'_, '_> {
     pub fn env(&mut self, arguments: &Arguments) {
@@ -66,6 +70,18 @@ impl Call<'_, '_> {
         } else {
             Printed::Unknown
         };
+        if let Printed::Text(text) = self.input().printed
+            && from_input
+            && !command.is_empty()
+            && !text.contains(['"', '\'', '\\', '\0'])
+            && arguments
+                .flags
+                .iter()
+                .all(|flag| matches!(flag.name, "-I" | "-r" | "-t"))
+            && (1..=MAX_KNOWN_LINES).contains(&text.lines().count())
+        {
+            return self.xargs_with(arguments, &text);
+        }
         match arguments.given("-I -i -J --replace").last() {
             _ if command.is_empty() => return,
             Some(flag) => {
@@ -95,18 +111,51 @@ impl Call<'_, '_> {
             }
             None => command.push(self.word_for(printed, "…", true)),
         }
-        let stdin = if from_input {
-            Stdin::Inherited
+        let input = if from_input {
+            Input::Inherited
         } else {
-            self.scope.stdin.clone()
+            self.scope.input
         };
         self.wrap_in(
             Inner::Command(command),
             Scope {
-                stdin,
+                input,
                 ..self.scope.clone()
             },
         );
+    }
+
+    fn xargs_with(&mut self, arguments: &Arguments, text: &str) {
+        let command = arguments.rest(0);
+        let scope = Scope {
+            input: Input::Inherited,
+            ..self.scope.clone()
+        };
+        let Some(placeholder) = arguments.values("-I").last() else {
+            let items = text
+                .split_ascii_whitespace()
+                .map(|item| Word::Known(item.to_owned()));
+            return self.wrap_in(
+                Inner::Command(command.iter().cloned().chain(items).collect()),
+                scope,
+            );
+        };
+        let unknown = self.word_for(Printed::Unknown, "…", false);
+        for line in text.lines() {
+            let fill = |word: &Word| match (word, known(placeholder)) {
+                (Word::Known(text), Some(mark))
+                    if text.matches(mark).count() * line.len() <= MAX_FILLED =>
+                {
+                    Word::Known(text.replace(mark, line.trim_start()))
+                }
+                (_, Some(mark)) => substitute(word, mark, &unknown),
+                (_, None) => unknown.clone(),
+            };
+            self.wrap_in(
+                Inner::Command(command.iter().map(fill).collect()),
+                scope.clone(),
+            );
+        }
     }
 
     /// GNU parallel hands its command to a shell, with each item quoted.

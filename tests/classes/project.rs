@@ -1,23 +1,21 @@
-//! The class that the catalogue gives to commands, in a real project. Nothing here is run.
-
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use execgate::catalog::{Analysis, Catalog, Class, Command, Context};
+use execgate::catalog::{Analysis, Catalog, Class, Command, Context, Part};
 
 /// A home with keys and a git project. It lies in the temporary folder, as some real homes do.
-struct Project {
+pub struct Project {
     _root: tempfile::TempDir,
-    home: PathBuf,
-    workspace: PathBuf,
-    catalog: Catalog,
-    path: Vec<PathBuf>,
-    changed_variables: Vec<(String, String)>,
+    pub home: PathBuf,
+    pub workspace: PathBuf,
+    pub catalog: Catalog,
+    pub path: Vec<PathBuf>,
+    pub changed_variables: Vec<(String, String)>,
 }
 
 impl Project {
-    fn new() -> Project {
+    pub fn new() -> Project {
         let root = tempfile::tempdir().unwrap();
         let home = root.path().canonicalize().unwrap().join("home");
         let project = Project {
@@ -44,18 +42,18 @@ impl Project {
         project
     }
 
-    fn write(&self, file: &str, text: &str) {
+    pub fn write(&self, file: &str, text: &str) {
         let path = self.workspace.join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, text).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    fn link(&self, name: &str, target: &str) {
+    pub fn link(&self, name: &str, target: &str) {
         symlink(self.home.join(target), self.workspace.join(name)).unwrap();
     }
 
-    fn git(&self, arguments: &[&str]) {
+    pub fn git(&self, arguments: &[&str]) {
         let mut git = std::process::Command::new("git");
         git.env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
@@ -69,7 +67,7 @@ impl Project {
         );
     }
 
-    fn with_context<T>(&self, then: impl FnOnce(&Context) -> T) -> T {
+    pub fn with_context<T>(&self, then: impl FnOnce(&Context) -> T) -> T {
         then(&Context {
             cwd: &self.workspace,
             workspace: Some(&self.workspace),
@@ -81,7 +79,7 @@ impl Project {
         })
     }
 
-    fn analyze(&self, text: &str) -> Analysis {
+    pub fn analyze(&self, text: &str) -> Analysis {
         let command = Command::Text {
             text: text.to_owned(),
             arguments: Vec::new(),
@@ -90,8 +88,17 @@ impl Project {
             .unwrap()
     }
 
+    /// The part with the worst class.
+    pub fn worst(&self, text: &str) -> Part {
+        self.analyze(text)
+            .parts
+            .into_iter()
+            .max_by_key(|part| part.class)
+            .unwrap()
+    }
+
     /// Says why, if the command does not have this class.
-    fn mismatch(&self, expected: Class, text: &str) -> Option<String> {
+    pub fn mismatch(&self, expected: Class, text: &str) -> Option<String> {
         let analysis = self.analyze(text);
         let worst = analysis.parts.iter().max_by_key(|part| part.class);
         let reason = worst.map_or("", |part| &part.reason);
@@ -101,7 +108,7 @@ impl Project {
 
     /// Checks one command a line.
     #[track_caller]
-    fn expect(&self, class: Class, commands: &str) {
+    pub fn expect(&self, class: Class, commands: &str) {
         let commands = commands
             .lines()
             .map(str::trim)
@@ -111,29 +118,4 @@ impl Project {
             .collect();
         assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
     }
-}
-
-#[test]
-fn shipped_examples_have_their_class() {
-    let project = Project::new();
-    let (mut checked, mut wrong) = (0, Vec::new());
-    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/catalog/tools")).unwrap() {
-        let tools: toml::Table = fs::read_to_string(file.unwrap().path())
-            .unwrap()
-            .parse()
-            .unwrap();
-        for (class, commands) in tools
-            .values()
-            .filter_map(|tool| tool.get("examples")?.as_table())
-            .flatten()
-        {
-            let class: Class = toml::Value::from(class.as_str()).try_into().unwrap();
-            for command in commands.as_array().unwrap() {
-                wrong.extend(project.mismatch(class, command.as_str().unwrap()));
-                checked += 1;
-            }
-        }
-    }
-    assert!(checked > 300);
-    assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
 }

