@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::{Arguments, known};
 use super::conditions::{Ruling, destructive_word};
-use super::entry::{Entry, Handler, Prints};
+use super::entry::{Entry, Handler, Prints, Role};
 use super::line::{Inner, Line, Scope};
 use super::output::{Output, Printed};
 use super::paths::Content;
@@ -28,6 +28,8 @@ pub struct Call<'l, 'a> {
     /// Workspace files with secrets that a recursive read would reach.
     pub secrets_reached: Vec<PathBuf>,
     every_word_is_dangerous: bool,
+    /// Such a tool is meant to be given a connection's secret.
+    is_database_client: bool,
 }
 
 impl Line<'_> {
@@ -59,7 +61,12 @@ impl Line<'_> {
             .find(|name| is_secret_name(name) && !confined)
         {
             call.word = None;
-            call.doubt(Class::Danger, format!("gives away the secret in ${name}"));
+            let class = if call.is_database_client {
+                Class::Escape
+            } else {
+                Class::Danger
+            };
+            call.doubt(class, format!("gives away the secret in ${name}"));
         }
         call.finish(words)
     }
@@ -80,6 +87,7 @@ impl<'l, 'a> Call<'l, 'a> {
             appends: false,
             secrets_reached: Vec::new(),
             every_word_is_dangerous: false,
+            is_database_client: false,
         }
     }
 
@@ -162,6 +170,7 @@ impl<'l, 'a> Call<'l, 'a> {
                 tool.is_none_or(|tool| tool.class != Class::Code),
             );
         }
+
         match tool {
             Some(tool) => self.known_tool(tool, words),
             None => {
@@ -250,6 +259,9 @@ impl<'l, 'a> Call<'l, 'a> {
                 .flat_map(|&index| [" ", words[index].as_written()]),
         );
         self.part.entry = Some(title);
+        for (file, texts) in arguments.entries().flat_map(|entry| &entry.code_if) {
+            self.project_file(file, texts);
+        }
         if arguments.asks_for_help() {
             if self.part.class == Class::Read {
                 self.part.reason = "only prints help or a version".to_owned();
@@ -257,6 +269,9 @@ impl<'l, 'a> Call<'l, 'a> {
             return;
         }
         let ruling = arguments.ruling();
+        self.is_database_client = ruling.marks.network == Some(true)
+            && arguments.parents.is_empty()
+            && arguments.roles().any(|role| role == Role::Sql);
         self.apply(&ruling);
         self.open_questions(&arguments, &ruling);
         self.printed = match ruling

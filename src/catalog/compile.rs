@@ -232,6 +232,11 @@ impl Node {
                 .or_else(|| parent?.help.clone()),
             marks,
             prints: self.last(|table| table.prints),
+            code_if: self
+                .tables
+                .iter()
+                .flat_map(|table| table.code_if.clone())
+                .collect(),
             handler: self.last(|table| table.handler).or_else(|| parent?.handler),
         };
         let mut known = inherited_flags.to_vec();
@@ -317,7 +322,13 @@ impl Node {
                             ));
                         }
                     };
-                    add(name, arity, role)?;
+                    // In `takes`, a flag with no ending keeps the one that it has in `flags`.
+                    let two = ending.is_empty()
+                        && table
+                            .flags
+                            .split_whitespace()
+                            .any(|own| own.strip_suffix("==") == Some(name));
+                    add(name, if two { Arity::Two } else { arity }, role)?;
                 }
             }
         }

@@ -318,7 +318,7 @@ impl Call<'_, '_> {
 
     fn touch_unknown(&mut self, word: &Word, usage: Use) {
         let (start, end) = match word {
-            // `~other/.ssh/key` has no known part, yet says enough.
+            // What is written after the last expansion says enough.
             Word::Unknown(unknown) if unknown.source.starts_with('~') => {
                 ("", unknown.source.as_str())
             }

@@ -30,6 +30,8 @@ pub struct Entry {
     pub marks: Marks,
     pub prints: Option<Prints>,
     pub handler: Option<Handler>,
+    /// Files in a project, with the texts in them that make the tool run the project's code.
+    pub code_if: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

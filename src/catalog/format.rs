@@ -60,6 +60,7 @@ with_marks!(Table {
     help: Option<String>,
     prints: Option<Prints>,
     handler: Option<Handler>,
+    code_if: BTreeMap<String, String>,
     examples: BTreeMap<Class, Vec<IgnoredAny>>,
 });
 

@@ -10,7 +10,7 @@ use super::output::{Input, Output};
 use super::paths::{Content, Files};
 use super::{Catalog, Class, Context, Effect, Kind, Part};
 use crate::shell::{
-    self, Access, Assignment, Cwd, Dialect, Invocation, LimitExceeded, MAX_NESTING, MAX_TEXT,
+    self, Access, Assignment, Cwd, Dialect, Invocation, LimitExceeded, MAX_NESTING, MAX_TEXT, Plan,
     Redirection, Start, Stdin, Step, Word,
 };
 use crate::text::from_os;
@@ -179,8 +179,32 @@ impl<'a> Line<'a> {
             depth: scope.depth,
             dialect,
         };
-        let steps = shell::plan(text, &start)?.steps;
+        let Plan { steps, unordered } = shell::plan(text, &start)?;
         self.spend(text.len())?;
+        let (parts, scripts, changes) = (self.parts.len(), self.scripts_seen.len(), self.changes());
+        let links = self.files.links.len();
+        self.steps(steps, scope)?;
+        // A step can run after one that is written later: in a loop, in the background or in a pipeline.
+        if self.changes() != changes
+            && (unordered
+                || (self.files.links.len() > links && text.replace("||", "").contains('|')))
+        {
+            self.parts.truncate(parts);
+            self.scripts_seen.truncate(scripts);
+            self.steps(shell::plan(text, &start)?.steps, scope)?;
+        }
+        Ok(())
+    }
+
+    /// Grows whenever a step changes what later steps will find.
+    fn changes(&self) -> usize {
+        self.files.links.len()
+            + self.files.filled.len()
+            + self.files.written.len()
+            + self.files.hold_work.len()
+    }
+
+    fn steps(&mut self, steps: Vec<Step>, scope: &Scope) -> Result<(), LimitExceeded> {
         self.has_input_files |= steps.iter().any(|step| {
             matches!(step, Step::Redirect(redirection) if redirection.access == Access::Read && known_start(&redirection.target) != "/dev/null")
         });
@@ -241,16 +265,19 @@ impl<'a> Line<'a> {
         match stdin {
             Stdin::Inherited => {}
             Stdin::Pipe(step) => scope.input = Input::Pipe(step),
-            Stdin::Text(Word::Known(text)) => scope.input = self.add_input(Output::text(text)),
             Stdin::Text(word) => {
-                scope.input = self.add_input(Output {
-                    downloaded: self.is_downloaded(&word),
-                    ..Output::default()
-                })
+                let output = match word {
+                    Word::Known(text) => Output::text(text),
+                    _ => Output {
+                        downloaded: self.is_downloaded(&word),
+                        ..Output::default()
+                    },
+                };
+                scope.input = Input::Pipe(Some(self.add_output(output)));
             }
             Stdin::File(word) => {
                 let output = Call::new(self, scope.clone(), Kind::Redirection).content_of(&word);
-                scope.input = self.add_input(output);
+                scope.input = Input::File(self.add_output(output));
             }
         }
         for assignment in &assignments {

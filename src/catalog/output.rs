@@ -17,6 +17,8 @@ pub enum Input {
     Inherited,
     /// From this one of the line's outputs, or from several.
     Pipe(Option<usize>),
+    /// A redirection, with what it holds as one of the line's outputs.
+    File(usize),
 }
 
 #[derive(Clone, Default)]
@@ -85,9 +87,9 @@ impl Line<'_> {
         }
     }
 
-    pub fn add_input(&mut self, output: Output) -> Input {
+    pub fn add_output(&mut self, output: Output) -> usize {
         self.outputs.push(output);
-        Input::Pipe(Some(self.outputs.len() - 1))
+        self.outputs.len() - 1
     }
 
     /// The word with a stand-in for a number, or with the one path that its producer prints.
@@ -119,7 +121,7 @@ impl Call<'_, '_> {
     pub fn input(&self) -> Output {
         let line = &self.line;
         match self.scope.input {
-            Input::Pipe(Some(step)) => match &line.outputs[step] {
+            Input::Pipe(Some(step)) | Input::File(step) => match &line.outputs[step] {
                 Output {
                     printed: Printed::Text(text),
                     ..
@@ -192,11 +194,10 @@ impl Call<'_, '_> {
 
     /// A word that stands for each file of the listing.
     pub fn word_for(&mut self, printed: Printed, source: &str, splits: bool) -> Word {
-        self.line.outputs.push(Output {
+        let producer = Some(self.line.add_output(Output {
             printed,
             downloaded: false,
-        });
-        let producer = Some(self.line.outputs.len() - 1);
+        }));
         Word::Unknown(Unknown {
             source: source.to_owned(),
             splits,

@@ -4,8 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::Program;
 use super::call::Call;
+use super::scripts::read_text;
+use super::{Class, Program};
 
 use crate::shell::Word;
 use crate::text::{from_os, to_path};
@@ -19,6 +20,17 @@ const BUILTINS: &[&str] = &[
 
 /// Only root writes these, so their own links need not be followed.
 const SYSTEM_FOLDERS: &[&str] = &["/usr/bin", "/bin", "/usr/local/bin", "/usr/sbin", "/sbin"];
+
+/// With these, a version manager's stand-in runs a program of the project's choosing.
+const VERSION_FILES: &[(&str, &str)] = &[
+    (".tool-versions", "path: .. {"),
+    (".python-version", "/"),
+    (".ruby-version", "/"),
+    (".node-version", "/"),
+    ("mise.toml", "path: exec source hooks \\"),
+    (".mise.toml", "path: exec source hooks \\"),
+];
+const MAX_PROJECT_FILE: u64 = 1 << 20;
 
 impl Call<'_, '_> {
     /// Sets the part's program, and returns the name to look up in the catalogue.
@@ -53,20 +65,60 @@ impl Call<'_, '_> {
             return Some(name.to_owned());
         };
         self.part.program = self.classify(&path);
-        // A link called `x` is whatever it points to.
-        let (Program::Local(real) | Program::Installed(real)) = &self.part.program else {
-            return Some(name.to_owned());
-        };
+        if path
+            .parent()
+            .is_some_and(|folder| folder.ends_with("shims"))
+        {
+            VERSION_FILES
+                .iter()
+                .for_each(|(file, texts)| self.project_file(file, texts));
+        }
+        // A link that the agent made is whatever it points to.
         let catalog = self.line.catalog;
-        let real_name = real
-            .file_name()
-            .map(from_os)
-            .filter(|real| real != name && catalog.tool(name).is_none());
+        let real_name = match &self.part.program {
+            Program::Local(real) if catalog.tool(name).is_none() => real.file_name().map(from_os),
+            _ => None,
+        };
         Some(
             real_name
                 .filter(|real| catalog.tool(real).is_some())
                 .map_or(name.to_owned(), String::from),
         )
+    }
+
+    /// Raises the class to `code` if the project has this file, with one of these texts in it.
+    /// With no texts, it is enough that the file exists.
+    pub fn project_file(&mut self, name: &str, texts: &str) {
+        if self.part.class >= Class::Code || self.scope.remote {
+            return;
+        }
+        let files = &self.line.files;
+        let decides = |folder: &Path| {
+            let file = folder.join(name);
+            let holds = |content: String| {
+                files.spend_bytes(content.len()).is_none()
+                    || texts.split_whitespace().any(|text| content.contains(text))
+            };
+            files.filled.contains(folder)
+                || files.written.contains_key(&file)
+                || if texts.is_empty() {
+                    file.exists()
+                } else {
+                    read_text(&file, MAX_PROJECT_FILE).is_some_and(|content| {
+                        content.len() as u64 >= MAX_PROJECT_FILE || holds(content)
+                    })
+                }
+        };
+        let local = |folder: &&Path| files.context.is_local(folder);
+        let folders = self.paths(&Word::Known(".".to_owned()), true);
+        if folders.is_none_or(|folders| {
+            folders
+                .iter()
+                .flat_map(|real| real.path.ancestors().take_while(local))
+                .any(decides)
+        }) {
+            self.runs_code(format!("runs what the project's {name} names"));
+        }
     }
 
     /// After a `cd` that can fail, the folder where the program exists, or else a local one.

@@ -305,7 +305,12 @@ impl Context<'_> {
         let text = from_os(path);
         let in_workspace = self.workspace.and_then(|workspace| below(path, workspace));
         let rest = in_workspace.map_or(text.clone(), from_os);
-        let any_tail = |test: &dyn Fn(&str) -> bool| tails(&rest).any(test);
+        // Unpacking `settings.json.gz` writes `settings.json`.
+        let rest = [".gz", ".bz2", ".xz", ".zst", ".lzma", ".br", ".Z"]
+            .iter()
+            .find_map(|ending| rest.strip_suffix(ending))
+            .unwrap_or(&rest);
+        let any_tail = |test: &dyn Fn(&str) -> bool| tails(rest).any(test);
         if self.is_temporary(path) {
             None
         } else if any_tail(&|tail| starts_with_any(tail, &[".git"])) {

@@ -135,7 +135,11 @@ impl Call<'_, '_> {
         let usage = match role {
             Role::Text | Role::List => return,
             Role::Read => Use::Read,
-            Role::Tree => Use::ReadTree(&Filter::default()),
+            Role::Tree => Use::ReadTree(&Filter {
+                takes_links: true,
+                enters_linked_folders: true,
+                ..Filter::default()
+            }),
             Role::Write => Use::Write,
             Role::WriteTree => Use::WriteTree,
             Role::Delete => Use::Delete,

@@ -66,6 +66,7 @@ fn a_recursive_read_names_the_secrets_it_would_reach() {
     for text in [
         "grep -r TOKEN .",
         "rg --hidden TOKEN",
+        "rg -uu TOKEN < /dev/null",
         "find . -type f | xargs grep TOKEN",
         "grep --context 3 -r TOKEN",
     ] {
@@ -128,7 +129,7 @@ fn a_write_is_judged_by_where_it_lands() {
     );
     project.expect(
         Code,
-        "echo a > \"$file\" \n echo a < ~/.bashrc > /dev/fd/0 \n cp -r /tmp/. .",
+        "echo a > \"$file\" \n echo a < ~/.bashrc > /dev/fd/0 \n cp -r src/. .",
     );
     project.expect(
         Escape,
@@ -165,6 +166,7 @@ fn links_that_the_line_makes_are_followed() {
         ln -s ~ h; cat h/.ssh/id_ed25519
         ln -sr ~ src/h; echo a > src/h/.bashrc
         ln -s src build && rm -rf build/*
+        while true; do cat l/.ssh/id_ed25519 l/.netrc; ln -s ~ l; done
         mv rc a && echo a > a
         cp -P rc a && echo a > a
         mkdir d && ln -s ~ d && echo a > d/home/.bashrc

@@ -118,7 +118,8 @@ impl Call<'_, '_> {
             return self.list(roots, filter, arguments.has("-t --type"));
         }
         let has_pattern = arguments.has("-e --regexp -f --file --type-list");
-        let searches_here = self.scope.input == Input::Inherited && !arguments.has("--type-list");
+        let searches_here =
+            !matches!(self.scope.input, Input::Pipe(_)) && !arguments.has("--type-list");
         self.search(
             arguments,
             usize::from(!has_pattern),
@@ -151,7 +152,8 @@ impl Call<'_, '_> {
         {
             self.touch(pattern, usage);
         }
-        if paths.is_empty() && searches_here {
+        let may_vanish = |&index: &usize| matches!(&arguments.words[index], Word::Unknown(unknown) if unknown.splits && unknown.prefix.is_empty() && unknown.suffix.is_empty());
+        if searches_here && paths.iter().all(may_vanish) {
             self.touch_name(".", usage);
         } else if paths.is_empty() {
             let whole_lines = arguments
