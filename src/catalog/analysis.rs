@@ -84,6 +84,9 @@ pub struct Traits {
     pub writes_git: bool,
     /// If not empty, the part is `danger` only because it would read these workspace files.
     pub reaches_secrets: Vec<PathBuf>,
+    /// It is within a script, a shell or a wrapper that does more than `timeout` or `nice`, or has a
+    /// variable set before it. Claude Code's rules do not match such a call.
+    pub is_indirect: bool,
     /// What the shipped deny rules look for.
     pub hazard: Option<Hazard>,
 }

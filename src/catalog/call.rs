@@ -13,6 +13,10 @@ use super::{Class, Effect, Hazard, Kind, Part, Program};
 use crate::shell::{LimitExceeded, Word};
 use crate::text::is_secret_name;
 
+const TRANSPARENT_WRAPPERS: &[&str] = &[
+    "timeout", "time", "nice", "nohup", "stdbuf", "xargs", "command",
+];
+
 pub struct Call<'l, 'a> {
     pub line: &'l mut Line<'a>,
     pub scope: Scope,
@@ -76,6 +80,7 @@ impl<'l, 'a> Call<'l, 'a> {
     pub fn new(line: &'l mut Line<'a>, scope: Scope, kind: Kind) -> Self {
         let mut part = Part::new(kind, Vec::new(), Class::Read, "");
         part.script_of = scope.script_of;
+        part.traits.is_indirect = scope.is_indirect;
         Call {
             line,
             scope,
@@ -436,6 +441,10 @@ impl<'l, 'a> Call<'l, 'a> {
             ..
         } = self;
         line.has_downloaded |= network;
+        let is_transparent = part
+            .entry
+            .as_deref()
+            .is_some_and(|name| TRANSPARENT_WRAPPERS.contains(&name));
         line.parts.push(Part { words, ..part });
         let mut output = Output {
             printed,
@@ -444,6 +453,7 @@ impl<'l, 'a> Call<'l, 'a> {
         let passes_output_on = matches!(output.printed, Printed::Unknown) && inner.len() == 1;
         for (inner, mut scope) in inner {
             (scope.depth, scope.in_shell) = (scope.depth + 1, false);
+            scope.is_indirect |= !is_transparent;
             let before = line.has_downloaded;
             let result = line.judge(inner, &scope)?;
             output.downloaded |= result.downloaded || (line.has_downloaded && !before);

@@ -319,8 +319,18 @@ impl Call<'_, '_> {
     fn touch_unknown(&mut self, word: &Word, usage: Use) {
         let (start, end) = match word {
             // What is written after the last expansion says enough.
-            Word::Unknown(unknown) if unknown.source.starts_with('~') => {
-                ("", unknown.source.as_str())
+            Word::Unknown(unknown) if unknown.suffix.is_empty() => {
+                let last_folders = unknown
+                    .source
+                    .rsplit(['$', '`', ')', '}'])
+                    .next()
+                    .and_then(|rest| Some(&rest[rest.find('/')?..]));
+                (
+                    unknown.prefix.as_str(),
+                    last_folders
+                        .unwrap_or_default()
+                        .trim_end_matches(['"', '\'']),
+                )
             }
             Word::Unknown(unknown) => (unknown.prefix.as_str(), unknown.suffix.as_str()),
             _ => ("", word.as_written()),

@@ -8,7 +8,7 @@ use super::call::Call;
 use super::effects::Use;
 use super::output::{Input, Output};
 use super::paths::{Content, Files};
-use super::{Catalog, Class, Context, Effect, Kind, Part};
+use super::{Catalog, Class, Context, Effect, Kind, Part, pattern};
 use crate::shell::{
     self, Access, Assignment, Cwd, Dialect, Invocation, LimitExceeded, MAX_NESTING, MAX_TEXT, Plan,
     Redirection, Start, Stdin, Step, Word,
@@ -49,6 +49,8 @@ pub struct Scope {
     pub remote: bool,
     /// Whether a shell starts it, so that it may be a builtin.
     pub in_shell: bool,
+    /// See [`super::Traits::is_indirect`].
+    pub is_indirect: bool,
 }
 
 impl Scope {
@@ -61,6 +63,7 @@ impl Scope {
             in_code: false,
             remote: false,
             in_shell: false,
+            is_indirect: false,
         }
     }
 }
@@ -281,6 +284,8 @@ impl<'a> Line<'a> {
             }
         }
         for assignment in &assignments {
+            scope.is_indirect |=
+                !pattern::any_matches("LANG LC_* TZ TERM NO_COLOR CI", &assignment.name);
             self.assignment(assignment, &scope)?;
         }
         if bookkeeping {

@@ -202,3 +202,27 @@ fn a_database_client_may_be_given_its_address() {
         "psql \"$DATABASE_URL\" -c 'drop table a' \n echo \"$DATABASE_URL\"",
     );
 }
+
+#[test]
+fn a_call_is_indirect_unless_only_plain_wrappers_stand_before_it() {
+    let project = Project::new();
+    let is_indirect = |text| {
+        project
+            .analyze(text)
+            .parts
+            .pop()
+            .unwrap()
+            .traits
+            .is_indirect
+    };
+    assert!(
+        ["X=1 bar", "env bar", "sh -c bar", "X=1 timeout 5 bar"]
+            .into_iter()
+            .all(is_indirect)
+    );
+    assert!(
+        !["LANG=C bar", "timeout 5 nice bar", "a && bar"]
+            .into_iter()
+            .any(is_indirect)
+    );
+}
