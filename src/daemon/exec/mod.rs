@@ -31,8 +31,11 @@ const SELF_LOCATING: &[&str] = &["python", "pypy", "gcc", "g++", "cc", "c++"];
 impl Gate {
     pub fn serve_exec(&self, peer: &Peer, exec: &Exec, waiter: &mut dyn Waiter) -> Reply {
         let standing = self.sessions.identify(peer, path(&exec.folder));
-        let launch =
-            standing.and_then(|standing| self.decide_exec(&peer.process, standing, exec, waiter));
+        let launch = standing.and_then(|standing| {
+            let (process, can_confine) = (&peer.process, !exec.escalated);
+            let launch = self.decide_exec(process, standing.clone(), exec, can_confine, waiter)?;
+            Ok(launch.map(|launch| self.hand_over(process, &standing, exec, launch)))
+        });
         match launch {
             Ok(Ok(launch)) => Reply::Run(launch),
             Ok(Err(refusal)) => refusal.into(),
@@ -45,6 +48,7 @@ impl Gate {
         process: &Process,
         mut standing: Standing,
         exec: &Exec,
+        can_confine: bool,
         waiter: &mut dyn Waiter,
     ) -> Result<Result<Launch, Refusal>> {
         let cwd = match path(&exec.cwd) {
@@ -86,7 +90,7 @@ impl Gate {
                 has_children: exec.has_children,
                 agents_env: Environment(&[]),
             }),
-            can_confine: !exec.escalated,
+            can_confine,
             patience: None,
         };
         match (standing.is_approved, exec.escalated) {

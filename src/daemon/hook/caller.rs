@@ -81,9 +81,7 @@ impl Gate {
                 .iter()
                 .fold(family, |family, id| format!("{family}/{id}")),
         );
-        let mut session = Arc::unwrap_or_clone(base);
-        session.scope = scope;
-        let session = Arc::new(session);
+        let session = Arc::new(base.variant(scope, env));
         let conversation = Conversation { session, is_agent };
         self.hooks.remember(caller.id, key, conversation.clone());
         Ok(conversation)
