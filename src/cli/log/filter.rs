@@ -21,6 +21,29 @@ pub struct FilterArgs {
     host: Option<String>,
 }
 
+impl FilterArgs {
+    /// The filter, its start and its end. Without `--since` it starts `days` before its end.
+    pub fn period(self, days: i64) -> anyhow::Result<(Filter, Timestamp, Timestamp)> {
+        let until = self.until.unwrap_or_else(Timestamp::now);
+        let since = match self.since {
+            Some(since) => since,
+            None => until.checked_sub(jiff::SignedDuration::from_hours(24 * days))?,
+        };
+        anyhow::ensure!(
+            since < until,
+            "the period is empty: --since is not before its end"
+        );
+        Ok((
+            Filter {
+                since: Some(since),
+                ..self.into()
+            },
+            since,
+            until,
+        ))
+    }
+}
+
 impl From<FilterArgs> for Filter {
     fn from(args: FilterArgs) -> Filter {
         Filter {

@@ -17,6 +17,7 @@ use crate::store::log::{Decider, Filter, Record};
 use crate::text::visible_line;
 use filter::FilterArgs;
 
+const READ_AT_ONCE: usize = 1024;
 const POLL: Duration = Duration::from_millis(100);
 
 /// Show past decisions, oldest first
@@ -31,7 +32,7 @@ pub struct Args {
     verdict: Vec<Verdict>,
     /// Show the last N records [default: 50, or all with --since]
     #[arg(long, short = 'n', value_name = "N")]
-    limit: Option<u32>,
+    limit: Option<usize>,
     /// Go on showing decisions as they are made
     #[arg(long, short)]
     follow: bool,
@@ -47,7 +48,9 @@ impl Args {
             text: self.text,
             ..self.filter.into()
         };
-        let limit = self.limit.unwrap_or(filter.since.map_or(50, |_| u32::MAX));
+        let limit = self
+            .limit
+            .unwrap_or(filter.since.map_or(50, |_| usize::MAX));
         let (mut out, zone) = (BufWriter::new(io::stdout().lock()), TimeZone::system());
         let show = |out: &mut BufWriter<_>, record: &Record| match self.json {
             true => output::json_line(out, record),
@@ -56,8 +59,10 @@ impl Args {
         let (mut store, mut seen) = (Store::open_to_read(&paths.database())?, 0);
         if let Some(store) = &store {
             seen = store.last_id()?;
-            for record in store.latest(&filter, seen, limit)? {
-                show(&mut out, &record)?;
+            for ids in store.latest(&filter, seen, limit)?.chunks(READ_AT_ONCE) {
+                for record in store.records_with(ids)? {
+                    show(&mut out, &record)?;
+                }
             }
         }
         out.flush()?;
@@ -71,7 +76,7 @@ impl Args {
                 continue;
             };
             let last = store.last_id()?;
-            for record in store.arrived(&filter, seen, last)? {
+            for record in store.records_in(&filter, seen + 1..=last)? {
                 show(&mut out, &record)?;
             }
             out.flush()?;
@@ -99,4 +104,9 @@ fn write_record(out: &mut impl Write, record: &Record, zone: &TimeZone) -> io::R
     };
     let why = format!("{} ({}): {reason}", record.decider, record.source);
     writeln!(out, "{:28}{}", "", style(visible_line(&why)).dim())
+}
+
+/// A command as one short line, for lists in which it is only an example.
+pub fn shorten(command: &str) -> String {
+    console::truncate_str(&visible_line(command), 100, "…").into_owned()
 }

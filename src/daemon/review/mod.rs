@@ -11,7 +11,9 @@ use super::case::Case;
 use super::session::Session;
 use super::{Gate, Health};
 use crate::os::environment::{self, Environment};
+use crate::os::paths::Paths;
 use crate::os::process::Process;
+use crate::policy::file::Host;
 use crate::policy::settings::reviewer::Model;
 use crate::policy::{Mode, Policy};
 use crate::review::{Packet, Reviewed, Reviewer, Target, Unusable, rephrasing};
@@ -29,24 +31,28 @@ impl Reviews {
         let mut lines = Vec::new();
         for session in gate.sessions.all() {
             let policy = gate.policies.current(&session.scope).ok();
-            if let Some(policy) = policy.filter(|policy| policy.mode.value == Mode::Auto) {
-                let mut line = self.health_of(gate, &policy, Some(&session));
+            let policy = policy.filter(|policy| policy.mode.value == Mode::Auto);
+            if let Some(mut line) = policy
+                .and_then(|policy| self.line(&policy, gate.review_target(&policy, Some(&session))))
+            {
                 line.detail += &format!(" (for {})", session.agent());
                 lines.extend(Some(line).filter(|line| !lines.contains(line)));
             }
         }
         if lines.is_empty() {
-            lines.push(self.health_of(gate, policy, None));
+            lines.extend(self.line(policy, gate.review_target(policy, None)));
         }
         lines
     }
 
-    fn health_of(&self, gate: &Gate, policy: &Policy, session: Option<&Session>) -> Health {
+    /// `None` on a node, whose gateway holds the reviewer.
+    fn line(&self, policy: &Policy, target: Result<Target, Unusable>) -> Option<Health> {
         let (is_auto, is_set) = (
             policy.mode.value == Mode::Auto,
             policy.reviewer().model.is_some(),
         );
-        let (ok, detail, fix) = match gate.review_target(policy, session) {
+        let (ok, detail, fix) = match target {
+            _ if policy.file().tools.exec.host == Some(Host::Node) => return None,
             Err(_) if !is_auto && !is_set => {
                 (true, "none; only the auto mode uses one".to_owned(), None)
             }
@@ -70,12 +76,25 @@ impl Reviews {
                 (failure.is_none(), format!("{whose}{target}{note}"), None)
             }
         };
-        Health {
+        Some(Health {
             name: "reviewer".to_owned(),
             ok,
             detail,
             fix,
-        }
+        })
+    }
+}
+
+impl Health {
+    /// The reviewer that a daemon would have if this process started it.
+    pub fn of_reviewer(paths: &Paths, policy: &Policy) -> Option<Health> {
+        let target = Target::resolve(
+            &policy.reviewer(),
+            None,
+            &[Environment(&environment::own())],
+            paths,
+        );
+        Reviews::default().line(policy, target)
     }
 }
 
@@ -119,7 +138,7 @@ impl Gate {
     }
 
     /// The outcome, if the session's recent refusals keep this command from the model.
-    fn unless_rephrased(&self, packet: &Packet, session: &str) -> Option<Reviewed> {
+    pub fn unless_rephrased(&self, packet: &Packet, session: &str) -> Option<Reviewed> {
         let since = jiff::Timestamp::now() - rephrasing::MEMORY;
         match self.store.unapproved_requests(session, since) {
             Ok(requests) => {

@@ -39,7 +39,7 @@ impl Case<'_> {
                 .map(|folder| self.shown(folder)),
             host: host.to_owned(),
             class: self.decision.class,
-            why_held: self.why_held(),
+            why_held: call.masked(&self.decision.reason),
             steps: steps.collect(),
             scripts: scripts
                 .map(|path| Script {
@@ -60,17 +60,6 @@ impl Case<'_> {
 
     fn shown(&self, path: &Path) -> String {
         self.call.masked(&text::from_os(path))
-    }
-
-    /// A quotation that is cut short can end in half a token, which no mask would recognise.
-    fn why_held(&self) -> String {
-        let summaries = self.analysis.parts.iter().map(Part::summary);
-        let reason = summaries
-            .filter(|summary| summary.ends_with('…'))
-            .fold(self.decision.reason.clone(), |reason, summary| {
-                reason.replace(&format!("`{summary}`"), "a step")
-            });
-        self.call.masked(&reason)
     }
 
     fn step(&self, part: &Part) -> Step {

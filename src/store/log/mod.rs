@@ -1,13 +1,17 @@
 //! The audit log: one record for each decision, written before the command starts.
 
+mod blocks;
 mod query;
 mod refusals;
+mod retention;
+pub mod summary;
 
 use rusqlite::types::Type;
 use rusqlite::{Connection, Result, Row, params};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
+pub use blocks::Block;
 pub use query::Filter;
 
 use super::Store;

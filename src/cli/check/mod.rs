@@ -1,3 +1,6 @@
+pub mod past;
+mod replay;
+
 use std::io::{self, BufRead, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,6 +11,7 @@ use console::style;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::log::filter::parse_time;
 use super::output::{self, say};
 use super::scope::{ScopeArgs, current_folder};
 use crate::catalog::{Analysis, Class, Command, Part};
@@ -19,6 +23,7 @@ use crate::os::paths::{self, Paths};
 use crate::os::process::Process;
 use crate::policy::{Decision, List, Loader, Mode, Policy, Ruling, Scope, Verdict, rules_to_save};
 use crate::shell::LimitExceeded;
+use crate::store::log::Filter;
 use crate::text::{self, visible_line};
 
 /// Explain what the gate would do with a command
@@ -35,11 +40,20 @@ pub struct Args {
     /// Read {"command", "cwd"} lines and write {"verdict", "class", "reason"} lines
     #[arg(long, conflicts_with = "text")]
     batch: bool,
+    /// Show which of the log's decisions the policy would change
+    #[arg(long, conflicts_with_all = ["text", "batch", "workspace"])]
+    replay: bool,
+    /// Replay from this time, such as 7d or 2026-03-01
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["text", "batch"], value_parser = parse_time)]
+    since: Option<jiff::Timestamp>,
+    /// Replay only this host's commands
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["text", "batch"])]
+    host: Option<String>,
     /// Use this file in place of config.toml
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// The command, as shell text in one argument
-    #[arg(required_unless_present = "batch", trailing_var_arg = true)]
+    #[arg(required_unless_present_any = ["batch", "replay"], trailing_var_arg = true)]
     text: Vec<std::ffi::OsString>,
 }
 
@@ -100,6 +114,17 @@ impl Args {
             paths,
             file.transpose()?.unwrap_or_else(|| paths.config_file()),
         );
+        if self.replay {
+            let filter = Filter {
+                since: self.since,
+                agent: self.scope.agent,
+                host: self.host,
+                ..Filter::default()
+            };
+            let checker = past::PastChecker::new(paths, loader, self.scope.mode)?;
+            replay::run(paths, &checker, &filter, self.json)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let (checker, cwd) = (
             Checker::new(paths, &loader, self.scope.resolve(paths)?)?,
             current_folder()?,
