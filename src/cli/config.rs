@@ -1,11 +1,11 @@
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use super::output::say;
 use crate::daemon::client;
-use crate::os::paths::Paths;
+use crate::os::paths::{Paths, replace_file};
 use crate::policy::{Layer, Loader, Role, Scope, edit};
 
 /// Read or change config.toml, keeping its comments
@@ -39,6 +39,34 @@ enum Action {
     },
     /// Print the file's path
     Path,
+    /// Start the file from a template
+    Init {
+        #[arg(default_value = "development", ignore_case = true)]
+        template: Template,
+        /// Replace a file that is there; it is kept as config.toml.old
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Template {
+    /// Coding and web tools; a person answers every miss
+    Development,
+    /// Every tool and command; only deny rules hold
+    Debugging,
+    /// No unattended change: reads and allowed commands run, and the rest is refused
+    Production,
+}
+
+impl Template {
+    fn text(self) -> &'static str {
+        match self {
+            Template::Development => include_str!("templates/development.toml"),
+            Template::Debugging => include_str!("templates/debugging.toml"),
+            Template::Production => include_str!("templates/production.toml"),
+        }
+    }
 }
 
 impl Args {
@@ -46,6 +74,15 @@ impl Args {
         let file = paths.config_file();
         match self.action {
             Action::Path => say!("{}", file.display())?,
+            Action::Init { template, force } => {
+                client::ensure_operator(paths)?;
+                if file.exists() {
+                    ensure!(force, "{} is there already; --force replaces it", file.display());
+                    std::fs::copy(&file, file.with_extension("toml.old"))?;
+                }
+                replace_file(&file, template.text().as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
+                say!("Wrote {}", file.display())?;
+            }
             Action::Get { key: None } => say!("{}", edit::read(&file)?.to_string().trim_end())?,
             Action::Get { key: Some(key) } => match edit::get(&edit::read(&file)?, &key)? {
                 Some(item) => say!("{}", plain(item))?,

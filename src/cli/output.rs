@@ -1,6 +1,6 @@
 //! What several commands print alike.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use console::{StyledObject, style};
 use serde::Serialize;
@@ -9,7 +9,7 @@ use crate::approval::Request;
 use crate::catalog::Class;
 use crate::daemon::Health;
 use crate::policy::Verdict;
-use crate::text::{visible, visible_line};
+use crate::text::{mask_tokens, visible, visible_line};
 
 /// `println!` that gives an error, and does not panic, when the reader has gone.
 macro_rules! say {
@@ -88,4 +88,26 @@ pub fn parse_span(text: &str) -> Result<jiff::Span, String> {
 
 pub fn from_now(span: jiff::Span) -> anyhow::Result<jiff::Timestamp> {
     Ok(jiff::Zoned::now().checked_add(span)?.timestamp())
+}
+
+/// The lines that a change to a file removes and adds. Those that stay are left out, since
+/// settings can hold keys.
+pub fn difference(before: &str, after: &str) -> io::Result<()> {
+    for line in similar::TextDiff::from_lines(before, after).iter_all_changes() {
+        let text = visible_line(&mask_tokens(line.value().trim_end())).into_owned();
+        match line.tag() {
+            similar::ChangeTag::Insert => say!("{}", style(format!("+ {text}")).green())?,
+            similar::ChangeTag::Delete => say!("{}", style(format!("- {text}")).red())?,
+            similar::ChangeTag::Equal => {}
+        }
+    }
+    Ok(())
+}
+
+/// Asks at a terminal. A script that gives the command has agreed by doing so.
+pub fn is_agreed(question: &str) -> dialoguer::Result<bool> {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return Ok(true);
+    }
+    dialoguer::Confirm::new().with_prompt(question).default(true).interact()
 }

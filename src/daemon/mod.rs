@@ -26,6 +26,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use pipeline::NOT_ON_PATH;
 pub use server::{is_running, run};
 
 use crate::approval::Approvals;

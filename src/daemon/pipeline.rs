@@ -18,6 +18,9 @@ use crate::text;
 /// How often a waiter hears that its answer is still to come.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
+/// Follows the name of a missing program in the reason of its record.
+pub const NOT_ON_PATH: &str = " is not on the gated PATH";
+
 /// Whoever waits for a decision.
 pub trait Waiter {
     /// Passes on text for standard error, which may be empty. False once nobody is there.
@@ -178,7 +181,7 @@ impl Gate {
                     Verdict::Deny,
                     Decider::Gate,
                     "PATH",
-                    format!("{program} is not on the gated PATH"),
+                    format!("{program}{NOT_ON_PATH}"),
                 ));
             }
         }

@@ -10,7 +10,7 @@ use toml::Spanned;
 use super::mode::{Ask, Fallback, Mode, Security};
 use super::rules::Shipped;
 use super::settings::{channels::Channels, confine::Confine, fleet::Fleet, reviewer::Reviewer};
-use super::tools::Profile;
+use super::tools::{Profile, ToolPattern};
 use crate::catalog::Class;
 
 #[derive(Debug, Default, Deserialize)]
@@ -33,8 +33,11 @@ pub struct Agent {
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
     pub profile: Option<Spanned<Profile>>,
-    pub allow: Vec<Spanned<String>>,
-    pub deny: Vec<Spanned<String>>,
+    /// Tools besides the profile's.
+    pub allow: Vec<ToolPattern>,
+    /// If set, no tool outside it is allowed, whatever the profile and `allow` say.
+    pub only: Option<Spanned<Vec<ToolPattern>>>,
+    pub deny: Vec<Spanned<ToolPattern>>,
     pub exec: Exec,
 }
 

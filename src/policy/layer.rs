@@ -41,7 +41,7 @@ impl Role {
         ];
         const HOST: &[&str] = &[
             "tools.profile",
-            "tools.allow",
+            "tools.allow", "tools.only",
             "tools.deny",
             "tools.exec.mode",
             "tools.exec.security",

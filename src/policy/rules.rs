@@ -92,6 +92,11 @@ impl Rule {
             .is_some_and(|end| end <= jiff::Timestamp::now())
     }
 
+    /// The program that the rule names, if it names one.
+    pub fn program(&self) -> Option<&str> {
+        self.pattern.leading_words().next()
+    }
+
     /// Whether an allow rule that matches the part is also strong enough for its class.
     pub(super) fn reaches(&self, part: &Part) -> bool {
         let spelled = |word: &Word| known(word).is_some_and(|word| self.pattern.spells(word));
@@ -102,7 +107,7 @@ impl Rule {
                 .all(|word| self.pattern.spells(word)),
             (_, []) => {
                 part.words.iter().skip(1).all(spelled)
-                    && self.pattern.leading_words().next().is_some()
+                    && self.program().is_some()
             }
             (_, indices) => indices
                 .iter()
@@ -113,7 +118,7 @@ impl Rule {
     }
 
     fn is_for_redirections(&self) -> bool {
-        matches!(self.pattern.leading_words().next(), Some(">" | "<"))
+        matches!(self.program(), Some(">" | "<"))
     }
 }
 
