@@ -217,6 +217,41 @@ fn ask_and_deny_rules_hold_in_full_mode_however_the_command_is_spelled() {
 }
 
 #[test]
+fn a_rule_can_name_the_home() {
+    let gate = Gate::with_config(
+        "[tools.exec.rules]\nallow = ['~/bin/deploy *']\ndeny = ['cat $HOME/private/*']",
+    );
+    assert_verdicts(
+        &gate,
+        &[
+            ("~/bin/deploy now", "allow"),
+            ("'~/bin/deploy' now", "ask"),
+            ("cat ~/private/a", "deny"),
+        ],
+    );
+}
+
+#[test]
+fn no_layer_loosens_another_by_asking_or_by_a_stricter_mode() {
+    const PROJECT: &str = "project/.execgate.toml";
+    let (refuses, asks) = (
+        exec("mode = 'allowlist'"),
+        exec("ask = 'always'\nrules.ask = ['touch *']"),
+    );
+    for (user, file, other) in [(&refuses, PROJECT, &asks), (&asks, HOST, &refuses)] {
+        let gate = Gate::with_config(user);
+        gate.write(file, other);
+        assert_verdicts(
+            &gate,
+            &[("touch x", "deny"), ("mkdir x", "deny"), ("ls", "ask")],
+        );
+    }
+    let gate = Gate::with_config(&exec("mode = 'auto'\nrules.allow = ['make *']"));
+    gate.write(PROJECT, exec("mode = 'ask'"));
+    assert_verdicts(&gate, &[("make", "confine")]);
+}
+
+#[test]
 fn shipped_deny_rules_hold_in_full_mode_until_the_operator_removes_them() {
     let gate = Gate::with_config(&exec("mode = 'full'"));
     let harmful = [

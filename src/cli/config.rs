@@ -77,10 +77,15 @@ impl Args {
             Action::Init { template, force } => {
                 client::ensure_operator(paths)?;
                 if file.exists() {
-                    ensure!(force, "{} is there already; --force replaces it", file.display());
+                    ensure!(
+                        force,
+                        "{} is there already; --force replaces it",
+                        file.display()
+                    );
                     std::fs::copy(&file, file.with_extension("toml.old"))?;
                 }
-                replace_file(&file, template.text().as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
+                replace_file(&file, template.text().as_bytes())
+                    .with_context(|| format!("cannot write {}", file.display()))?;
                 say!("Wrote {}", file.display())?;
             }
             Action::Get { key: None } => say!("{}", edit::read(&file)?.to_string().trim_end())?,
@@ -174,10 +179,7 @@ fn note_stricter_layer(key: &str, paths: &Paths) {
     let Ok(policy) = Loader::new(paths).current(&Scope::default()) else {
         return;
     };
-    let is_capped = !policy
-        .mode
-        .source
-        .starts_with(&*paths.config_file().to_string_lossy());
+    let is_capped = policy.mode.value < policy.wanted_mode.value;
     if is_capped && matches!(key, "tools.exec.mode" | "tools.exec.security") {
         eprintln!(
             "execgate: {} is stricter, so the mode in force is {}",

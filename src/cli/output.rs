@@ -109,5 +109,8 @@ pub fn is_agreed(question: &str) -> dialoguer::Result<bool> {
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Ok(true);
     }
-    dialoguer::Confirm::new().with_prompt(question).default(true).interact()
+    dialoguer::Confirm::new()
+        .with_prompt(question)
+        .default(true)
+        .interact()
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::mode::Ask;
 use super::rules::{List, Rule, Shipped};
-use super::{Fallback, Mode, Policy};
+use super::{Fallback, Mode, Policy, Role, Section};
 use crate::catalog::{Analysis, Class, Kind, Part};
 
 const LONGEST_QUOTE: usize = 120;
@@ -107,19 +108,38 @@ impl Policy {
         let mut decision = self.by_allowlist_and_class(analysis, can_confine);
         let unforced = decision.verdict;
         let mut capped = false;
+        // Asking about what another layer refuses would loosen it. Only the host has that right.
+        let may_ask = |role| {
+            unforced != Verdict::Deny
+                || role == Role::Host
+                || self.refusers.iter().all(|&other| other == role)
+        };
+        let always_asks = |section: &Arc<Section>| {
+            section
+                .tools
+                .exec
+                .ask
+                .as_ref()
+                .is_some_and(|ask| *ask.get_ref() == Ask::Always)
+                && may_ask(section.role)
+        };
         if let Some((reason, source)) = self.outright_denial() {
             decision.rulings.fill(Ruling::by(Verdict::Deny, None));
             (decision.verdict, decision.reason, decision.source) = (Verdict::Deny, reason, source);
         } else if let Some((index, ruling, reason, source)) = self.denied_part(analysis) {
             decision.rulings[index] = ruling;
             (decision.verdict, decision.reason, decision.source) = (Verdict::Deny, reason, source);
-        } else if let Some((index, rule)) = self.restricted_part(List::Ask, analysis) {
+        } else if let Some((index, rule)) = self.restricted_part(List::Ask, analysis)
+            && may_ask(rule.role)
+        {
             decision.rulings[index] = Ruling::by(Verdict::Ask, Some(rule));
             let reason = matches_rule(&analysis.parts[index], rule);
             (decision.verdict, decision.reason, decision.source) =
                 (Verdict::Ask, reason, rule.source.clone());
             capped = rule.role.is_cap() || self.fallback.value < Fallback::Full;
-        } else if let Some(source) = &self.always_ask {
+        } else if let Some(source) = &self.always_ask
+            && self.sections.iter().any(always_asks)
+        {
             let reason = "the policy is to always ask".to_owned();
             (decision.verdict, decision.reason, decision.source) =
                 (Verdict::Ask, reason, source.clone());
@@ -226,11 +246,13 @@ impl Policy {
                     .extend(part.traits.reaches_secrets.iter().cloned());
                 Verdict::Confine
             } else {
-                let is_confined = self.mode.value == Mode::Auto && wants_confinement(part, *rule);
+                // A stricter mode from a cap must not let allowed code out of confinement.
+                let confines = [self.mode.value, self.wanted_mode.value].contains(&Mode::Auto);
+                let is_confined = confines && wants_confinement(part, *rule);
                 decision.confined |= is_confined && obstacle.is_none();
                 match self.table(class(part), rule.is_some()) {
                     Verdict::Allow if is_confined && obstacle.is_none() => Verdict::Confine,
-                    Verdict::Allow if is_confined => Verdict::Review,
+                    Verdict::Allow if is_confined => self.table(Class::Escape, false),
                     verdict => verdict,
                 }
             };

@@ -41,7 +41,8 @@ impl Role {
         ];
         const HOST: &[&str] = &[
             "tools.profile",
-            "tools.allow", "tools.only",
+            "tools.allow",
+            "tools.only",
             "tools.deny",
             "tools.exec.mode",
             "tools.exec.security",

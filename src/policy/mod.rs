@@ -50,6 +50,8 @@ pub struct Scope {
 #[derive(Debug)]
 pub struct Policy {
     pub mode: Sourced<Mode>,
+    /// The mode before the caps.
+    pub wanted_mode: Sourced<Mode>,
     /// Where `ask = "always"` is set, if it is.
     pub always_ask: Option<Arc<str>>,
     pub fallback: Sourced<Fallback>,
@@ -64,6 +66,8 @@ pub struct Policy {
     /// Files that have a mistake, and whose last good content is in force instead.
     pub stale: Vec<PolicyError>,
     exec_denied: Option<Sourced<String>>,
+    /// The layers whose own mode is `allowlist`.
+    refusers: Vec<Role>,
 }
 
 impl Policy {
@@ -72,7 +76,13 @@ impl Policy {
             .iter()
             .flat_map(|layer| layer.sections(scope.agent.as_deref()))
             .collect();
-        let (mode, always_ask, fallback) = mode::resolve(&sections, scope.mode);
+        let mode::Resolved {
+            mode,
+            wanted_mode,
+            always_ask,
+            fallback,
+            refusers,
+        } = mode::resolve(&sections, scope.mode);
         let review_all = switch(&sections, |section| {
             section.sourced(&section.tools.exec.review_all)
         });
@@ -91,6 +101,8 @@ impl Policy {
         let exec_denied = tools::denial(&sections, "exec");
         Policy {
             mode,
+            wanted_mode,
+            refusers,
             always_ask,
             fallback,
             review_all,

@@ -74,11 +74,15 @@ impl fmt::Display for Fallback {
     }
 }
 
-/// The mode, where `ask = "always"` is set, and the fallback.
-pub(super) fn resolve(
-    sections: &[Arc<Section>],
-    chosen: Option<Mode>,
-) -> (Sourced<Mode>, Option<Arc<str>>, Sourced<Fallback>) {
+pub(super) struct Resolved {
+    pub mode: Sourced<Mode>,
+    pub wanted_mode: Sourced<Mode>,
+    pub always_ask: Option<Arc<str>>,
+    pub fallback: Sourced<Fallback>,
+    pub refusers: Vec<Role>,
+}
+
+pub(super) fn resolve(sections: &[Arc<Section>], chosen: Option<Mode>) -> Resolved {
     let mut mode = Sourced {
         value: Mode::Ask,
         source: "default".into(),
@@ -112,8 +116,15 @@ pub(super) fn resolve(
             source: ask.source,
         })
     };
+    let wanted_mode = mode.clone();
+    let mut refusers = Vec::from_iter((mode.value == Mode::Allowlist).then_some(Role::User));
     for section in sections.iter().filter(|section| section.role.is_cap()) {
         let cap = cap(section, mode.value).filter(|cap| cap.value < Mode::Full);
+        refusers.extend(
+            cap.iter()
+                .filter(|cap| cap.value == Mode::Allowlist)
+                .map(|_| section.role),
+        );
         // A cap that makes commands wait would be empty if the user's fallback then ran them.
         let restriction = (cap.as_ref().map(|cap| cap.source.clone())).or(always(section)
             .filter(|always| always.value)
@@ -132,7 +143,13 @@ pub(super) fn resolve(
         );
         mode = stricter(mode, cap);
     }
-    (mode, switch(sections, always), fallback)
+    Resolved {
+        mode,
+        wanted_mode,
+        always_ask: switch(sections, always),
+        fallback,
+        refusers,
+    }
 }
 
 /// The mode that a section of the user's file asks for, given the one it inherits.

@@ -1,7 +1,12 @@
 //! The pattern of a rule: words, in which `*` stands for any text.
 
+use crate::os::paths;
+use crate::wire::place;
+
 /// Stands between words, which cannot hold it.
 const BOUNDARY: char = '\0';
+/// Stands for a word whose value is not known.
+const UNKNOWN: &str = "\u{1}\u{10ffff}";
 /// A `*` that means itself.
 const LITERAL_STAR: &str = "[*]";
 const MAX_LENGTH: usize = 4096;
@@ -12,6 +17,8 @@ pub struct Pattern {
     words: Vec<Option<String>>,
     /// The text around the wildcards, with [`BOUNDARY`] between words.
     pieces: Vec<String>,
+    /// Whether it has Claude Code's spelling, and so allows only a direct call.
+    pub(super) is_claudes: bool,
     /// Whether a closing `*` lets any words follow, or none.
     open_ended: bool,
 }
@@ -30,6 +37,7 @@ impl Pattern {
             _ if text == "Bash" => "*",
             _ => text,
         };
+        let is_claudes = written.trim() != text && text != "*";
         if text.len() > MAX_LENGTH || text.contains(BOUNDARY) {
             return Err(format!("a rule has at most {MAX_LENGTH} bytes and no NUL"));
         }
@@ -39,6 +47,14 @@ impl Pattern {
         let mut words = shell_words::split(&text).map_err(|error| error.to_string())?;
         if words.is_empty() {
             return Err("a rule needs a program; \"*\" matches every one".to_owned());
+        }
+        for word in &mut words {
+            let rest = ["~", "$HOME", "${HOME}"]
+                .iter()
+                .find_map(|start| word.strip_prefix(start));
+            if let Some(rest) = rest.filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+                *word = home()? + rest;
+            }
         }
         let open_ended = words.len() > 1 && words.pop_if(|word| word == "*").is_some();
         let literal = |word: &String| {
@@ -50,6 +66,7 @@ impl Pattern {
             pieces: split_at_wildcards(&words.join(&BOUNDARY.to_string())),
             words: words.iter().map(literal).collect(),
             open_ended,
+            is_claudes,
         })
     }
 
@@ -79,9 +96,19 @@ impl Pattern {
 
     /// `None` is a word whose value is not known, which only a wildcard matches.
     pub fn matches(&self, words: &[Option<&str>]) -> bool {
+        // Most candidates differ before the first wildcard, which shows without joining the words.
+        let mut bytes = words
+            .iter()
+            .flat_map(|word| word.unwrap_or(UNKNOWN).bytes().chain([0]));
+        if !self.pieces[0]
+            .bytes()
+            .all(|byte| bytes.next() == Some(byte))
+        {
+            return false;
+        }
         let mut text = String::new();
         for word in words {
-            text.push_str(word.unwrap_or("\u{1}\u{10ffff}"));
+            text.push_str(word.unwrap_or(UNKNOWN));
             text.push(BOUNDARY);
         }
         let (first, others) = self
@@ -111,13 +138,15 @@ impl Pattern {
     /// Like [`Pattern::matches`], but from its first option on, an open-ended pattern finds its
     /// words anywhere: `git push --force *` matches `git push origin --force`.
     pub(super) fn matches_in_any_order(&self, words: &[Option<&str>]) -> bool {
+        if !self.open_ended {
+            return false;
+        }
         let fixed = self.words_before_options().count();
         let mut wanted = self.words.iter().map(Option::as_deref);
-        self.open_ended
-            && wanted
-                .by_ref()
-                .take(fixed)
-                .eq(words.iter().copied().take(fixed))
+        wanted
+            .by_ref()
+            .take(fixed)
+            .eq(words.iter().copied().take(fixed))
             && wanted.all(|word| word.is_some() && words[fixed..].contains(&word))
     }
 
@@ -125,6 +154,17 @@ impl Pattern {
         self.leading_words()
             .take_while(|word| !word.starts_with('-'))
     }
+}
+
+/// What `~` means in a rule. The command's own `~` is already expanded.
+fn home() -> Result<String, String> {
+    if place::system_state().is_some() {
+        return Err(
+            "on a system install each agent has its own home; write the path out".to_owned(),
+        );
+    }
+    let home = std::env::home_dir().ok_or("cannot find the home folder")?;
+    Ok(crate::text::from_os(&paths::real(&home)).into_owned())
 }
 
 fn is_tool_name(name: &str) -> bool {

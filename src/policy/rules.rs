@@ -105,10 +105,7 @@ impl Rule {
                 .iter()
                 .flatten()
                 .all(|word| self.pattern.spells(word)),
-            (_, []) => {
-                part.words.iter().skip(1).all(spelled)
-                    && self.program().is_some()
-            }
+            (_, []) => part.words.iter().skip(1).all(spelled) && self.program().is_some(),
             (_, indices) => indices
                 .iter()
                 .all(|&index| part.words.get(index).is_some_and(spelled)),

@@ -48,26 +48,44 @@ struct Finding {
 
 impl Finding {
     fn ok(check: &str, detail: impl ToString) -> Finding {
-        Finding { level: Level::Ok, check: check.to_owned(), detail: detail.to_string(), fix: None }
+        Finding {
+            level: Level::Ok,
+            check: check.to_owned(),
+            detail: detail.to_string(),
+            fix: None,
+        }
     }
 
     fn note(check: &str, detail: impl ToString, fix: impl ToString) -> Finding {
-        Finding { level: Level::Note, fix: Some(fix.to_string()), ..Finding::ok(check, detail) }
+        Finding {
+            level: Level::Note,
+            fix: Some(fix.to_string()),
+            ..Finding::ok(check, detail)
+        }
     }
 
     fn problem(check: &str, detail: impl ToString, fix: impl ToString) -> Finding {
-        Finding { level: Level::Problem, ..Finding::note(check, detail, fix) }
+        Finding {
+            level: Level::Problem,
+            ..Finding::note(check, detail, fix)
+        }
     }
 
     /// The reviewer and confinement matter only in auto mode.
     fn of(health: Health, policy: &Policy) -> Finding {
-        let is_idle = policy.mode.value != Mode::Auto && matches!(health.name.as_str(), "reviewer" | "confinement");
+        let is_idle = policy.mode.value != Mode::Auto
+            && matches!(health.name.as_str(), "reviewer" | "confinement");
         let level = match (health.ok, is_idle) {
             (true, _) => Level::Ok,
             (false, true) => Level::Note,
             (false, false) => Level::Problem,
         };
-        Finding { level, check: health.name, detail: health.detail, fix: health.fix }
+        Finding {
+            level,
+            check: health.name,
+            detail: health.detail,
+            fix: health.fix,
+        }
     }
 
     fn show(&self) -> std::io::Result<()> {
@@ -76,8 +94,14 @@ impl Finding {
             Level::Note => style("note").yellow(),
             Level::Problem => style("problem").red(),
         };
-        say!("{level:8} {:13} {}", visible_line(&self.check), visible_line(&self.detail))?;
-        self.fix.iter().try_for_each(|fix| say!("{:22} fix: {}", "", visible_line(fix)))
+        say!(
+            "{level:8} {:13} {}",
+            visible_line(&self.check),
+            visible_line(&self.detail)
+        )?;
+        self.fix
+            .iter()
+            .try_for_each(|fix| say!("{:22} fix: {}", "", visible_line(fix)))
     }
 }
 
@@ -85,10 +109,20 @@ impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let findings = examine(paths, &self.scope.resolve(paths)?)?;
         for finding in &findings {
-            if self.json { output::json_line(std::io::stdout(), finding) } else { finding.show() }?;
+            if self.json {
+                output::json_line(std::io::stdout(), finding)
+            } else {
+                finding.show()
+            }?;
         }
-        let has_problem = findings.iter().any(|finding| finding.level == Level::Problem);
-        Ok(if has_problem { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        let has_problem = findings
+            .iter()
+            .any(|finding| finding.level == Level::Problem);
+        Ok(if has_problem {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        })
     }
 }
 
@@ -101,19 +135,32 @@ fn examine(paths: &Paths, scope: &Scope) -> Result<Vec<Finding>> {
     let mut findings = policy::examine(&loader, &policy, scope)?;
     findings.push(Finding::of(confine::health(&policy), &policy));
     if crate::os::process::Process::own()?.is_gated() {
-        findings.push(Finding::note("probes", "this terminal is under the gate, so nothing was probed", "run doctor in another terminal"));
+        findings.push(Finding::note(
+            "probes",
+            "this terminal is under the gate, so nothing was probed",
+            "run doctor in another terminal",
+        ));
         return Ok(findings);
     }
     let status = client::start(paths).and_then(|_| client::ask::<Status>(paths, &Control::Status));
     let status = match status {
         Ok(status) => status,
         Err(error) => {
-            findings.push(Finding::problem("daemon", format_args!("{error:#}"), format_args!("see {}", paths.daemon_log().display())));
+            findings.push(Finding::problem(
+                "daemon",
+                format_args!("{error:#}"),
+                format_args!("see {}", paths.daemon_log().display()),
+            ));
             return Ok(findings);
         }
     };
     findings.extend(daemon_findings(&status, &policy));
-    findings.extend(status.health.into_iter().map(|health| Finding::of(health, &policy)));
+    findings.extend(
+        status
+            .health
+            .into_iter()
+            .map(|health| Finding::of(health, &policy)),
+    );
     findings.extend(gateway::examine(paths, &policy, scope)?);
     findings.extend(probes::send(paths, scope)?);
     Ok(findings)
@@ -122,18 +169,33 @@ fn examine(paths: &Paths, scope: &Scope) -> Result<Vec<Finding>> {
 fn daemon_findings(status: &Status, policy: &Policy) -> [Finding; 2] {
     const ATTACH: &str = "run `execgate watch`, or add a chat with `execgate channels add`";
     let daemon = match status.version.as_str() {
-        env!("CARGO_PKG_VERSION") => Finding::ok("daemon", format_args!("running (pid {})", status.pid)),
-        other => Finding::problem("daemon", format_args!("it is still version {other}"), "run `execgate daemon restart`"),
+        env!("CARGO_PKG_VERSION") => {
+            Finding::ok("daemon", format_args!("running (pid {})", status.pid))
+        }
+        other => Finding::problem(
+            "daemon",
+            format_args!("it is still version {other}"),
+            "run `execgate daemon restart`",
+        ),
     };
     let approvers = match (&status.approvers[..], status.pending) {
-        ([], 0) if matches!(policy.mode.value, Mode::Ask | Mode::Auto) || policy.always_ask.is_some() => {
-            Finding::note("approvers", "nobody is attached, so a held command fails at once", ATTACH)
+        ([], 0)
+            if matches!(policy.mode.value, Mode::Ask | Mode::Auto)
+                || policy.always_ask.is_some() =>
+        {
+            Finding::note(
+                "approvers",
+                "nobody is attached, so a held command fails at once",
+                ATTACH,
+            )
         }
         ([], 0) => Finding::ok("approvers", "none is attached, and this mode needs none"),
         ([], waiting) => Finding::problem(
             "approvers",
             format_args!("{waiting} waiting request(s), and nobody is attached to see them"),
-            format_args!("answer them with `execgate pending` and `execgate approve ID`; for the next ones, {ATTACH}"),
+            format_args!(
+                "answer them with `execgate pending` and `execgate approve ID`; for the next ones, {ATTACH}"
+            ),
         ),
         (approvers, _) => Finding::ok("approvers", approvers.join(", ")),
     };
