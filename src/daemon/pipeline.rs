@@ -95,14 +95,9 @@ impl Gate {
         if case.decision.verdict > Verdict::Confine {
             record.rules = self.rules_offered(&case);
         }
-        let opens_session = case
-            .analysis
-            .parts
-            .iter()
-            .any(|part| part.traits.opens_session);
         if let Some(becoming) = call
             .process
-            .filter(|_| record.verdict.runs() && !opens_session)
+            .filter(|_| record.verdict.runs() && !case.opens_session())
         {
             let since = if becoming.has_children {
                 next_start_time().unwrap_or(u64::MAX >> 1)
@@ -301,7 +296,7 @@ fn missing_program<'a>(case: &'a Case) -> Option<&'a str> {
 }
 
 /// The programs of a line with `&`, where all their words are known.
-fn background_calls(case: &Case) -> Vec<Vec<String>> {
+pub(super) fn background_calls(case: &Case) -> Vec<Vec<String>> {
     let Subject::Command(Command::Text { text, .. }) = &case.call.subject else {
         return Vec::new();
     };

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::file::RuleSpec;
 use super::{Pattern, Role};
 use crate::catalog::{Class, Effect, Hazard, Kind, Part, Program};
+use crate::os::paths::real;
 use crate::shell::Word;
 use crate::text;
 
@@ -110,7 +111,8 @@ impl Rule {
                 .iter()
                 .all(|&index| part.words.get(index).is_some_and(spelled)),
         };
-        self.spec.up_to.is_none_or(|worst| part.class <= worst)
+        !(self.pattern.is_claudes && part.traits.is_indirect)
+            && self.spec.up_to.is_none_or(|worst| part.class <= worst)
             && (part.class < Class::Danger || spells_the_danger())
     }
 
@@ -125,6 +127,8 @@ pub struct RuleSet {
     rules: Vec<Rule>,
     allowing: Index,
     restricting: Index,
+    /// The paths by which rules name programs, under each bare name.
+    paths: FxHashMap<String, Vec<String>>,
 }
 
 #[derive(Debug, Default)]
@@ -154,6 +158,10 @@ impl Index {
 
 impl RuleSet {
     pub(super) fn add(&mut self, rule: Rule) {
+        if let Some(path) = rule.program().filter(|program| program.starts_with('/')) {
+            let paths = self.paths.entry(bare_name(path).to_owned()).or_default();
+            paths.extend((!paths.iter().any(|known| known == path)).then(|| path.to_owned()));
+        }
         match rule.list {
             List::Allow | List::Unconfined => self
                 .allowing
@@ -171,7 +179,9 @@ impl RuleSet {
 
     /// Whether an ask or deny rule could match a program of this name or path.
     pub(super) fn may_restrict(&self, program: &str) -> bool {
-        !self.restricting.here.is_empty() || self.restricting.next.contains_key(program)
+        !self.restricting.here.is_empty()
+            || self.restricting.next.contains_key(program)
+            || self.paths.contains_key(bare_name(program))
     }
 
     /// The rule of `list` that matches the part. It errs towards a match: the program counts by
@@ -194,15 +204,11 @@ impl RuleSet {
         }
         let mut words = words_of(part);
         let written = (*words.first()?)?;
-        let resolved = program_file(part).map(text::from_os);
-        let name = written.rsplit('/').next().unwrap_or(written);
-        for program in [
-            Some(written),
-            resolved.as_deref(),
-            (name != written).then_some(name),
-        ]
-        .into_iter()
-        .flatten()
+        let name = bare_name(written);
+        for program in [written]
+            .into_iter()
+            .chain((name != written).then_some(name))
+            .chain(self.paths_to(part))
         {
             words[0] = Some(program);
             if let Some(rule) = find(&words) {
@@ -238,14 +244,27 @@ impl RuleSet {
                 let mut words = words_of(part);
                 let as_written = (!is_impostor(part)).then(|| find(&words)).flatten();
                 as_written.or_else(|| {
-                    let resolved = text::from_os(program_file(part)?);
-                    let mut words: Vec<Option<&str>> = std::mem::take(&mut words);
-                    *words.first_mut()? = Some(&resolved);
-                    find(&words)
+                    self.paths_to(part).find_map(|path| {
+                        words[0] = Some(path);
+                        find(&words)
+                    })
                 })
             }
             Kind::Assignment | Kind::Opaque => None,
         }
+    }
+
+    /// The paths in rules that lead to the part's program, under the name that it is called by.
+    fn paths_to<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a str> {
+        let name = part.words.first().map(|word| bare_name(word.as_written()));
+        let paths = name
+            .and_then(|name| self.paths.get(name))
+            .into_iter()
+            .flatten();
+        let leads_there = |path: &&String| {
+            program_file(part).is_some_and(|file| real(file) == real(&text::to_path(path)))
+        };
+        paths.filter(leads_there).map(String::as_str)
     }
 
     fn find(
@@ -264,6 +283,10 @@ impl RuleSet {
                     && !rule.has_expired()
             })
     }
+}
+
+fn bare_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
 }
 
 pub(super) fn known(word: &Word) -> Option<&str> {

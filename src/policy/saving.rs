@@ -97,6 +97,13 @@ fn pattern_for(part: &Part, inner: Option<&Part>) -> Option<String> {
     let file = program_file(part)
         .filter(|_| is_impostor(part))
         .map(text::from_os);
+    // A link in the workspace could come to mean anything.
+    if file
+        .as_ref()
+        .is_some_and(|file| !file.ends_with(&format!("/{}", words[0])))
+    {
+        return None;
+    }
     words[0] = file.as_deref().unwrap_or(words[0]);
     Some(Pattern::quote(words) + if length.is_some() { " *" } else { "" })
 }

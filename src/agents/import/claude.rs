@@ -10,14 +10,22 @@ use crate::policy::{List, Mode};
 pub fn read(settings: &Json, import: &mut Import) -> Result<()> {
     import.source = "Claude Code's settings";
     let permissions = settings.get("permissions").unwrap_or(&Json::Null);
-    ensure!(permissions.is_object() || permissions.is_null(), "`permissions` is not an object");
+    ensure!(
+        permissions.is_object() || permissions.is_null(),
+        "`permissions` is not an object"
+    );
     for list in [List::Deny, List::Ask, List::Allow] {
         for rule in strings(permissions, &list.to_string())? {
             read_rule(rule.trim(), list, import);
         }
     }
     if let Some(name) = string(permissions, "defaultMode")?.or(string(settings, "defaultMode")?) {
-        let is_disabled = |key| permissions.get(key).or(settings.get(key)).is_some_and(|value| value == "disable");
+        let is_disabled = |key| {
+            permissions
+                .get(key)
+                .or(settings.get(key))
+                .is_some_and(|value| value == "disable")
+        };
         let mode = match name {
             "bypassPermissions" if !is_disabled("disableBypassPermissionsMode") => Mode::Full,
             "auto" if !is_disabled("disableAutoMode") => Mode::Auto,
@@ -42,12 +50,19 @@ pub fn read(settings: &Json, import: &mut Import) -> Result<()> {
 fn read_rule(rule: &str, list: List, import: &mut Import) {
     match (rule.split_once('('), list) {
         (Some(("Bash", command)), _) if !is_one_command(command.trim_end_matches(')')) => {
-            import.leave_out_rule(list, rule, "a rule matches one command, with no operator, redirection or variable");
+            import.leave_out_rule(
+                list,
+                rule,
+                "a rule matches one command, with no operator, redirection or variable",
+            );
         }
         (None, List::Deny) => import.add_tool(None, "deny", whole_tool(rule)),
         (Some(("Bash", _)), _) => import.add_rule(None, list, rule.to_owned()),
         (None, _) if rule == "Bash" => import.add_rule(None, list, rule.to_owned()),
-        _ => import.leave_out(format_args!("{list} {rule}"), "it is not about commands; Claude Code itself goes on obeying it"),
+        _ => import.leave_out(
+            format_args!("{list} {rule}"),
+            "it is not about commands; Claude Code itself goes on obeying it",
+        ),
     }
 }
 
@@ -60,7 +75,12 @@ fn whole_tool(name: &str) -> String {
 }
 
 fn is_one_command(text: &str) -> bool {
-    let is_syntax = |word: &str| !word.contains(['\'', '"']) && word.contains(['|', '&', ';', '<', '>', '`', '$']);
-    let has_assignment = text.split_whitespace().next().is_some_and(|first| first.contains('='));
+    let is_syntax = |word: &str| {
+        !word.contains(['\'', '"']) && word.contains(['|', '&', ';', '<', '>', '`', '$'])
+    };
+    let has_assignment = text
+        .split_whitespace()
+        .next()
+        .is_some_and(|first| first.contains('='));
     !has_assignment && !text.split_whitespace().any(is_syntax)
 }

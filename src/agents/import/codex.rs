@@ -12,7 +12,8 @@ const MAX_ALTERNATIVES: usize = 1000;
 
 /// A comment, a string, a name or any other character.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+|\S"#).expect("the pattern is valid")
+    Regex::new(r#"#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+|\S"#)
+        .expect("the pattern is valid")
 });
 
 #[derive(Deserialize)]
@@ -47,23 +48,39 @@ pub fn read(text: &str, import: &mut Import) {
     import.source = "Codex's rules";
     for statement in statements(text) {
         match &statement[..] {
-            ["prefix_rule", "(", arguments @ .., ")"] if let Some(rule) = literal_rule(arguments) => add(&rule, import),
-            ["host_executable", ..] => import.leave_out(shown(&statement), "an allow rule matches a program by its bare name only"),
-            _ => import.lose_restriction(shown(&statement), "only prefix_rule calls with literal arguments can be read"),
+            ["prefix_rule", "(", arguments @ .., ")"]
+                if let Some(rule) = literal_rule(arguments) =>
+            {
+                add(&rule, import)
+            }
+            ["host_executable", ..] => import.leave_out(
+                shown(&statement),
+                "an allow rule matches a program by its bare name only",
+            ),
+            _ => import.lose_restriction(
+                shown(&statement),
+                "only prefix_rule calls with literal arguments can be read",
+            ),
         }
     }
     import.notes.push("Codex runs what a rule allows outside its sandbox. Here allowed code stays confined in auto mode.".to_owned());
 }
 
 fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    TOKEN.find_iter(text).map(|token| token.as_str()).filter(|token| !token.starts_with('#'))
+    TOKEN
+        .find_iter(text)
+        .map(|token| token.as_str())
+        .filter(|token| !token.starts_with('#'))
 }
 
 /// The tokens, cut after each outermost closing bracket.
 fn statements(text: &str) -> Vec<Vec<&str>> {
     let (mut statements, mut depth) = (vec![Vec::new()], 0_usize);
     for token in tokens(text) {
-        statements.last_mut().into_iter().for_each(|statement| statement.push(token));
+        statements
+            .last_mut()
+            .into_iter()
+            .for_each(|statement| statement.push(token));
         match token {
             "(" | "[" | "{" => depth += 1,
             ")" | "]" | "}" => {
@@ -79,9 +96,20 @@ fn statements(text: &str) -> Vec<Vec<&str>> {
 
 /// With `:` for `=`, keyword arguments that are literals read as a JSON5 object.
 fn literal_rule(arguments: &[&str]) -> Option<PrefixRule> {
-    let keyword = if arguments.first() == Some(&"[") { "pattern:" } else { "" };
-    let members: Vec<_> = arguments.iter().map(|&token| if token == "=" { ":" } else { token }).collect();
-    jsonc_parser::parse_to_serde_value(&format!("{{{keyword}{}}}", members.join(" ")), &Default::default()).ok()
+    let keyword = if arguments.first() == Some(&"[") {
+        "pattern:"
+    } else {
+        ""
+    };
+    let members: Vec<_> = arguments
+        .iter()
+        .map(|&token| if token == "=" { ":" } else { token })
+        .collect();
+    jsonc_parser::parse_to_serde_value(
+        &format!("{{{keyword}{}}}", members.join(" ")),
+        &Default::default(),
+    )
+    .ok()
 }
 
 fn add(rule: &PrefixRule, import: &mut Import) {
@@ -97,9 +125,20 @@ fn add(rule: &PrefixRule, import: &mut Import) {
             Element::OneOf(words) => words,
         };
         if prefixes.len() * choices.len() > MAX_ALTERNATIVES {
-            return import.leave_out_rule(list, &prefixes[0].join(" "), "it has more than 1,000 alternatives");
+            return import.leave_out_rule(
+                list,
+                &prefixes[0].join(" "),
+                "it has more than 1,000 alternatives",
+            );
         }
-        prefixes = prefixes.iter().flat_map(|prefix| choices.iter().map(|word| [&prefix[..], &[word.as_str()]].concat())).collect();
+        prefixes = prefixes
+            .iter()
+            .flat_map(|prefix| {
+                choices
+                    .iter()
+                    .map(|word| [&prefix[..], &[word.as_str()]].concat())
+            })
+            .collect();
     }
     for prefix in prefixes {
         match &prefix[..] {
@@ -110,5 +149,11 @@ fn add(rule: &PrefixRule, import: &mut Import) {
 }
 
 fn shown(statement: &[&str]) -> String {
-    statement.iter().take(12).copied().chain((statement.len() > 12).then_some("…")).collect::<Vec<_>>().join(" ")
+    statement
+        .iter()
+        .take(12)
+        .copied()
+        .chain((statement.len() > 12).then_some("…"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }

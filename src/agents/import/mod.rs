@@ -61,14 +61,18 @@ impl Import {
                 .context("it is neither a Codex rules file nor JSON")?;
             let store = json.get("file").unwrap_or(&json);
             let has = |keys: &[&str]| keys.iter().any(|key| json.get(key).is_some());
-            if store.get("version").is_some() && (store.get("defaults").is_some() || store.get("agents").is_some()) {
+            if store.get("version").is_some()
+                && (store.get("defaults").is_some() || store.get("agents").is_some())
+            {
                 openclaw_approvals::read(store, options, &mut import)?;
             } else if has(&["tools", "agents", "$include"]) {
                 openclaw::read(&json, options, &mut import)?;
             } else if has(&["permissions", "model", "defaultMode"]) {
                 claude::read(&json, &mut import)?;
             } else {
-                bail!("it has nothing of Claude Code's settings, OpenClaw's config or OpenClaw's approvals");
+                bail!(
+                    "it has nothing of Claude Code's settings, OpenClaw's config or OpenClaw's approvals"
+                );
             }
         }
         if import.has_lost_restriction {
@@ -82,11 +86,16 @@ impl Import {
         let before = document.clone();
         for section in &self.sections {
             let agent = section.agent.as_deref().or(agent);
-            let tools = agent.map_or_else(|| "tools".to_owned(), |agent| format!("agents.{}.tools", Key::new(agent)));
+            let tools = agent.map_or_else(
+                || "tools".to_owned(),
+                |agent| format!("agents.{}.tools", Key::new(agent)),
+            );
             if let Some(mode) = section.mode {
                 let (own, is_chosen) = mode_in(&before, agent)?;
                 if own < mode && (is_chosen || section.mode_is_cap) {
-                    self.notes.push(format!("The mode stays {own}, which is stricter than the source's {mode}."));
+                    self.notes.push(format!(
+                        "The mode stays {own}, which is stricter than the source's {mode}."
+                    ));
                 } else {
                     edit::unset(document, &format!("{tools}.exec.security"))?;
                     edit::set(document, &format!("{tools}.exec.mode"), mode.to_string())?;
@@ -95,13 +104,18 @@ impl Import {
             for (key, value) in &section.settings {
                 let key = format!("{tools}.{key}");
                 // The operator's choice of reviewer comes before the agent's own model.
-                if !key.contains(".reviewer.") || edit::get(&before, &format!("{tools}.exec.reviewer"))?.is_none() {
+                if !key.contains(".reviewer.")
+                    || edit::get(&before, &format!("{tools}.exec.reviewer"))?.is_none()
+                {
                     edit::set(document, &key, value.clone())?;
                 }
             }
             for (key, entry) in &section.entries {
                 let key = format!("{tools}.{key}");
-                let mut list = edit::get(document, &key)?.and_then(Item::as_array).cloned().unwrap_or_default();
+                let mut list = edit::get(document, &key)?
+                    .and_then(Item::as_array)
+                    .cloned()
+                    .unwrap_or_default();
                 if !list.iter().any(|old| old.as_str() == Some(entry)) {
                     list.push(entry);
                 }
@@ -115,9 +129,15 @@ impl Import {
     }
 
     fn section(&mut self, agent: Option<&str>) -> &mut Section {
-        let known = self.sections.iter().position(|section| section.agent.as_deref() == agent);
+        let known = self
+            .sections
+            .iter()
+            .position(|section| section.agent.as_deref() == agent);
         let index = known.unwrap_or(self.sections.len());
-        self.sections.extend(known.is_none().then(|| Section { agent: agent.map(str::to_owned), ..Section::default() }));
+        self.sections.extend(known.is_none().then(|| Section {
+            agent: agent.map(str::to_owned),
+            ..Section::default()
+        }));
         &mut self.sections[index]
     }
 
@@ -147,8 +167,14 @@ impl Import {
     fn add_tool(&mut self, agent: Option<&str>, list: &'static str, name: String) {
         match ToolPattern::try_from(name.clone()) {
             Ok(_) => self.section(agent).entries.push((list, name)),
-            Err(_) if list == "deny" => self.lose_restriction(format_args!("deny {name}"), "execgate knows no such tool or group"),
-            Err(_) => self.leave_out(format_args!("allow {name}"), "execgate knows no such tool or group"),
+            Err(_) if list == "deny" => self.lose_restriction(
+                format_args!("deny {name}"),
+                "execgate knows no such tool or group",
+            ),
+            Err(_) => self.leave_out(
+                format_args!("allow {name}"),
+                "execgate knows no such tool or group",
+            ),
         }
     }
 
@@ -177,8 +203,11 @@ impl Import {
     fn withhold_grants(&mut self) {
         const WHY: &str = "it could run what the restriction above stopped";
         for section in &mut self.sections {
-            let allowed = section.rules.extract_if(.., |(list, _)| *list == List::Allow);
-            self.left_out.extend(allowed.map(|(_, pattern)| format!("allow {pattern}: {WHY}")));
+            let allowed = section
+                .rules
+                .extract_if(.., |(list, _)| *list == List::Allow);
+            self.left_out
+                .extend(allowed.map(|(_, pattern)| format!("allow {pattern}: {WHY}")));
             if let Some(mode) = section.mode.filter(|mode| *mode > Mode::Ask) {
                 section.mode = Some(Mode::Ask);
                 self.left_out.push(format!("mode {mode}: {WHY}"));
@@ -191,22 +220,35 @@ impl Import {
 fn mode_in(document: &DocumentMut, agent: Option<&str>) -> Result<(Mode, bool)> {
     const NAME: &str = "config.toml";
     let layer = Layer::parse(Role::User, NAME.as_ref(), &document.to_string())?;
-    let scope = Scope { agent: agent.map(str::to_owned), ..Scope::default() };
+    let scope = Scope {
+        agent: agent.map(str::to_owned),
+        ..Scope::default()
+    };
     let mode = Policy::new(vec![layer.into()], Default::default(), &scope).mode;
     Ok((mode.value, mode.source.starts_with(NAME)))
 }
 
 /// The strings of a list that may be absent.
 fn strings<'a>(holder: &'a Json, key: &str) -> Result<Vec<&'a str>> {
-    let Some(list) = holder.get(key).filter(|list| !list.is_null()) else { return Ok(Vec::new()) };
-    let strings = list.as_array().and_then(|list| list.iter().map(Json::as_str).collect());
+    let Some(list) = holder.get(key).filter(|list| !list.is_null()) else {
+        return Ok(Vec::new());
+    };
+    let strings = list
+        .as_array()
+        .and_then(|list| list.iter().map(Json::as_str).collect());
     strings.with_context(|| format!("`{key}` is not a list of strings"))
 }
 
 /// A string that may be absent.
 fn string<'a>(holder: &'a Json, key: &str) -> Result<Option<&'a str>> {
     let value = holder.get(key).filter(|value| !value.is_null());
-    value.map(|value| value.as_str().with_context(|| format!("`{key}` is not a string"))).transpose()
+    value
+        .map(|value| {
+            value
+                .as_str()
+                .with_context(|| format!("`{key}` is not a string"))
+        })
+        .transpose()
 }
 
 fn list_of<'a>(names: impl IntoIterator<Item = &'a str>) -> Value {
