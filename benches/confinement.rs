@@ -7,17 +7,28 @@ use std::path::Path;
 use common::*;
 
 const ROUNDS: usize = 400;
+const FILES_PER_FOLDER: usize = 10;
 const TARGET: f64 = 1.5;
 /// The least that gives the same kind of sandbox. The workspace and the program follow.
 const BARE: &str = "--unshare-all --ro-bind / / --dev /dev --proc /proc --bind /tmp /tmp --bind";
 
 fn main() {
+    for folders in [0, 1000] {
+        println!("with {folders} more folders in the workspace:");
+        measure(folders);
+    }
+}
+
+fn measure(folders: usize) {
     let gate = installed_gate("[tools.exec]\nmode = 'auto'\nrules.unconfined = ['./free']\n");
     for name in ["job", "free"] {
         std::fs::copy("/bin/true", gate.project.join(name)).unwrap();
     }
     for secret in [".ssh/id_ed25519", "project/.env"] {
         gate.write(secret, "secret");
+    }
+    for file in 0..folders * FILES_PER_FOLDER {
+        gate.write(&format!("project/src/{}/{file}.c", file % folders), "");
     }
     let gateway = gate.gateway();
     let ungated = |before: &[&Path]| {

@@ -267,6 +267,37 @@ os.remove('.gemini')";
 }
 
 #[test]
+fn a_folder_that_is_swapped_for_a_link_during_the_start_opens_nothing() {
+    let gate = Gate::new();
+    let swaps = "#!/bin/sh
+if [ -d api ]; then /bin/mv api old && /bin/ln -s ../outside api; fi
+exec /usr/bin/bwrap \"$@\"";
+    let program = gate.script("bin/swaps", swaps);
+    gate.configure(&format!(
+        "{AUTO}[tools.exec.confine]\nbubblewrap = {program:?}"
+    ));
+    gate.write("project/api/.env", "secret");
+    gate.write("outside/.env", "");
+    let output = script(&gate, "write('../outside/made')").finish();
+    output.exited(REFUSED).said("confinement failed");
+    assert!(gate.has("project/old") && !gate.has("outside/made"));
+}
+
+#[test]
+fn a_secret_that_is_added_to_a_known_folder_is_hidden_at_once() {
+    let gate = auto();
+    let folder = gate.write("project/api/main.py", "").with_file_name("");
+    // The daemon remembers a folder only once it has not changed for a while.
+    let age = || fs::metadata(&folder).ok()?.modified().ok()?.elapsed().ok();
+    wait_for("the folder to age", || {
+        age().filter(|age| age.as_secs() > 3)
+    });
+    assert_attempts(&gate, &[("open('api/main.py')", true)]);
+    gate.write("project/api/.env", "secret");
+    assert_attempts(&gate, &[("read('api/.env')", false)]);
+}
+
+#[test]
 fn a_home_in_the_temporary_folder_is_still_read_only() {
     let (mut gate, scratch) = (Gate::new(), tempfile::tempdir().unwrap());
     gate.home = scratch.path().canonicalize().unwrap().join("users/home");
@@ -647,7 +678,12 @@ fn escalate_asks_once_and_then_runs_unconfined() {
     );
     let text = "execgate escalate -- python3 job.py";
     let _approver = gate.attach_approver();
-    for mut command in [gate.run_shell(text), gate.gateway().sh(text)] {
+    for mut command in [
+        gate.run_shell(text),
+        gate.gateway().sh(text),
+        gate.run_shell("execgate escalate -- 'ls && python3 job.py'"),
+        gate.run_shell("execgate escalate -- A=1 python3 job.py"),
+    ] {
         let waiting = command.spawn().unwrap();
         let request = gate.wait_for_request();
         assert!(!gate.has("outside"));
@@ -666,4 +702,31 @@ fn escalate_from_inside_says_what_to_do() {
         .exited(REFUSED)
         .said("as a command of its own");
     assert!(!gate.has("outside"));
+}
+
+#[test]
+fn an_agent_with_only_hooks_gets_confinement_cd_and_escalate() {
+    let gate = auto();
+    gate.write(
+        "project/sub dir/job.py",
+        format!("{PRELUDE}attempt(lambda: write('../../outside')); sys.exit(5)"),
+    );
+    let agent = r#"import json, os, subprocess, sys
+event = {'hook_event_name': 'PreToolUse', 'session_id': 'one', 'cwd': os.getcwd(),
+         'tool_name': 'Bash', 'tool_input': {'command': sys.argv[1]}}
+reply = subprocess.check_output(['execgate-shim', 'hook', 'claude'], input=json.dumps(event).encode())
+call = json.loads(reply or '{}').get('hookSpecificOutput', {}).get('updatedInput', event['tool_input'])
+subprocess.run(['bash', '-c', call['command'] + '\necho $? "${PWD##*/}"'])"#;
+    let tool_call = |text| {
+        gate.command("python3")
+            .args(["-c", agent, text])
+            .spawn()
+            .unwrap()
+    };
+    let confined = tool_call("cd 'sub dir' && python3 job.py # done").finish();
+    assert_eq!(confined.said(NOTICE).stdout(), "no\n5 sub dir\n");
+    let _approver = gate.attach_approver();
+    let escalated = tool_call("cd 'sub dir' && execgate escalate -- python3 job.py");
+    gate.operate(["approve", &gate.wait_for_request()]);
+    assert_eq!(escalated.finish().stdout(), "yes\n5 sub dir\n");
 }

@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
@@ -11,7 +12,7 @@ use crate::wire::REFUSED;
 /// Ask to run a command outside confinement
 ///
 /// The command is judged afresh, and what would have been confined goes to the reviewer or a
-/// person. For a pipeline or a list, use `execgate escalate -- sh -c 'TEXT'`.
+/// person. Quote a pipeline or a list as one argument.
 #[derive(clap::Args)]
 pub struct Args {
     /// The program and its arguments
@@ -31,8 +32,20 @@ impl Args {
         let shim = executable("execgate-shim")?;
         let error = Command::new(&shim)
             .arg("escalate")
-            .args(self.command)
+            .args(self.interpreter())
+            .args(&self.command)
             .exec();
         Err(error).with_context(|| format!("cannot start {}", shim.display()))
+    }
+
+    /// What must read the command, if it does not start with a program.
+    fn interpreter(&self) -> &'static [&'static str] {
+        let first = self.command[0].to_string_lossy();
+        match self.command.len() {
+            _ if Path::new(&self.command[0]).is_file() => &[],
+            1 if first.contains(char::is_whitespace) => &["bash", "-c"],
+            _ if first.contains('=') => &["env"],
+            _ => &[],
+        }
     }
 }

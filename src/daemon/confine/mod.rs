@@ -60,7 +60,7 @@ impl Gate {
         Ok(Some(format!(
             "execgate_file=$(mktemp) && {{ {launcher} {} bash \"$execgate_file\"; \
              execgate_status=$?; cd -- \"$(cat \"$execgate_file\")\" 2>/dev/null; \
-             rm -f \"$execgate_file\"; (exit $execgate_status); }}",
+             unlink \"$execgate_file\"; (exit $execgate_status); }}",
             shell_words::quote(&text)
         )))
     }
@@ -116,9 +116,10 @@ fn launcher_words(plan: &Plan) -> std::io::Result<Vec<Bytes>> {
 
 fn notice(case: &Case, settings: &Confine) -> Result<String> {
     let limits = match (case.decision.confined, settings.network) {
-        (false, _) => "with files of secrets hidden",
-        (true, Some(true)) => "confined (no secrets, no writes outside the workspace)",
-        (true, _) => "confined (no network, no secrets, no writes outside the workspace)",
+        // A search fails whenever it finds nothing, which is no reason to ask a person.
+        (false, _) => return Ok("files of secrets, such as .env, were hidden from this".to_owned()),
+        (true, Some(true)) => "no secrets",
+        (true, _) => "no network, no secrets",
     };
     let own = executable("execgate")?;
     let path = case.call.env.real_path();
@@ -127,7 +128,8 @@ fn notice(case: &Case, settings: &Confine) -> Result<String> {
         false => text::visible_line(&shell_words::quote(&own.to_string_lossy())).into_owned(),
     };
     Ok(format!(
-        "this ran {limits}. If it failed for that reason, ask for more: {execgate} escalate -- CMD"
+        "this ran confined ({limits}, no writes outside the workspace). \
+         If it failed for that reason, ask for more: {execgate} escalate -- CMD"
     ))
 }
 
