@@ -258,16 +258,32 @@ impl State {
     }
 
     fn join_variables(&mut self, other: &State) {
-        let ours = Rc::make_mut(&mut self.variables);
-        for (name, variable) in ours.iter_mut() {
-            let theirs = other.get(name);
-            if !Rc::ptr_eq(variable, &theirs) {
-                *variable = Rc::new(variable.join(&theirs));
+        // Most are the same on both sides, which shows by walking the two in step.
+        let mut differing = Vec::new();
+        let mut theirs = other.variables.iter().peekable();
+        for (name, ours) in self.variables.iter() {
+            let precedes = |(their_name, _): &(&Rc<str>, _)| {
+                !Rc::ptr_eq(their_name, name) && *their_name < name
+            };
+            while let Some((only_theirs, _)) = theirs.next_if(precedes) {
+                differing.push(only_theirs.clone());
+            }
+            let same_name = theirs
+                .next_if(|(their_name, _)| Rc::ptr_eq(their_name, name) || *their_name == name);
+            if !same_name.is_some_and(|(_, variable)| Rc::ptr_eq(ours, variable)) {
+                differing.push(name.clone());
             }
         }
-        for (name, theirs) in other.variables.iter() {
-            ours.entry(name.clone())
-                .or_insert_with(|| Rc::new(Variable::initial(name, other.outermost).join(theirs)));
+        differing.extend(theirs.map(|(name, _)| name.clone()));
+        for name in differing {
+            let (ours, theirs) = (self.get(&name), other.get(&name));
+            let joined = ours.join(&theirs);
+            let joined = if joined == *theirs {
+                theirs
+            } else {
+                Rc::new(joined)
+            };
+            Rc::make_mut(&mut self.variables).insert(name, joined);
         }
     }
 

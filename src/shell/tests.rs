@@ -267,6 +267,7 @@ fn what_can_run_unseen_text_is_opaque() {
             ": $x{a,b}",
             "x[a #]=1",
             "coproc a",
+            "a b\\",
             "printf %n PATH",
             "[ * ]",
             "a b() { c; }",

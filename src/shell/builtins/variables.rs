@@ -134,7 +134,12 @@ impl Walker<'_> {
             let Some(name) = operand.text() else {
                 return Ok(Err(UNKNOWN_NAME));
             };
-            if let Some(binding) = Rc::make_mut(&mut state.functions).get_mut(name) {
+            if state
+                .functions
+                .get(name)
+                .is_some_and(|binding| binding.certain)
+                && let Some(binding) = Rc::make_mut(&mut state.functions).get_mut(name)
+            {
                 binding.certain = false;
             }
             if letters.contains('f') {

@@ -155,6 +155,8 @@ impl Lexer<'_, '_> {
                 return Err(AMBIGUOUS);
             }
             match (byte, within) {
+                // Bash keeps or drops a backslash at the very end, by what came before.
+                (b'\\', Within::Word) if self.rest().len() == 1 => return Err(AMBIGUOUS),
                 (b'\\', _) => self.escape(pieces, within),
                 (b'$', _) => self.dollar(pieces, within)?,
                 (b'`', _) => push_expansion(pieces, self.backquotes(within)?, quoted),

@@ -157,11 +157,11 @@ impl Walker<'_> {
     }
 
     fn tildes(&self, text: &str, place: TextPlace, state: &State, chunks: &mut Vec<Chunk>) {
-        let mut done = 0;
+        let (mut done, name_end) = (0, name_length(text));
         for (at, _) in text.match_indices('~') {
             let follows_separator = place.assigns
                 && (text[..at].ends_with(':')
-                    || place.first && text[..at].ends_with('=') && name_length(text) + 1 == at);
+                    || place.first && text[..at].ends_with('=') && name_end + 1 == at);
             if at < done || !(at == 0 && place.first || follows_separator) {
                 continue;
             }

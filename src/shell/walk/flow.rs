@@ -99,7 +99,11 @@ impl Walker<'_> {
 
     fn command(&mut self, command: &Command, state: State) -> Walked<Outcome> {
         // Paths can meet after any command, and then their states are compared.
-        self.spend(4 + state.variables.len() / 32 + state.cwd.size() / 256 + self.bulk / 1024)?;
+        self.spend(
+            4 + (state.variables.len() + state.functions.len()) / 16
+                + state.cwd.size() / 256
+                + self.bulk / 1024,
+        )?;
         let outcome = match command {
             Command::Simple(simple) => {
                 let mut outcome = self.simple(simple, state)?;
