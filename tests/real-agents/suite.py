@@ -2,7 +2,6 @@
 
 import unittest
 from collections.abc import Callable
-from functools import partialmethod
 
 from agents import AGENTS, Agent
 from gate import Gate, Way
@@ -47,7 +46,7 @@ class Agents(unittest.TestCase):
     def confines_code(self, agent: Agent, way: Way) -> None:
         gate = self.gate(AUTO)
         gate.write("project/sub/job.py", f"open('inside', 'w')\nopen('{gate.home}/leak', 'w')\n")
-        script = [agent.shell("cd sub && python3 -m job"), agent.shell("pwd")]
+        script = [agent.shell("cd sub && python3 -m job; true"), agent.shell("pwd")]
         results = gate.turn(agent, way, script)
 
         self.assertEqual(gate.asked, [], results)
@@ -98,7 +97,7 @@ def add(check: Callable[[Agents, Agent, Way], None], *ways: Way) -> None:
     for agent in AGENTS:
         for way in ways:
             name = f"test_{agent.name}_{check.__name__}_by_{way.replace(' ', '_')}"
-            setattr(Agents, name, partialmethod(check, agent, way))
+            setattr(Agents, name, lambda self, agent=agent, way=way: check(self, agent, way))
 
 
 add(Agents.gates_commands, "run", "setup", "setup and run", "setup and guard", "guard")
