@@ -6,7 +6,7 @@ use serde_json::json;
 use super::output::{self, fact};
 use super::scope::ScopeArgs;
 use crate::daemon::control::{Control, Status};
-use crate::daemon::{client, confine};
+use crate::daemon::{Health, client, confine};
 use crate::os::paths::Paths;
 use crate::policy::{Loader, Policy, Scope};
 
@@ -42,6 +42,11 @@ impl Args {
             output::json_line(std::io::stdout(), &status)?;
         } else {
             show_daemon(daemon.as_ref())?;
+            if let (None, Ok(policy)) = (&daemon, &policy) {
+                Health::of_reviewer(paths, policy)
+                    .iter()
+                    .try_for_each(output::health)?;
+            }
             policy
                 .iter()
                 .try_for_each(|policy| show_policy(policy, &scope))?;

@@ -37,7 +37,7 @@ use crate::store::Store;
 /// The stack that a thread needs to analyse the most deeply nested command.
 pub const ANALYSIS_STACK: usize = 16 << 20;
 const TIDY_EVERY: Duration = Duration::from_secs(1);
-const TICKS_BETWEEN_CLEAN_UPS: u32 = 3600;
+const CLEAN_UP_EVERY: Duration = Duration::from_secs(60 * 60);
 
 /// Everything that the daemon's threads share.
 pub struct Gate {
@@ -96,18 +96,32 @@ impl Gate {
 
     /// Does the work that no request sets off. Never returns.
     fn keep_house(self: &Arc<Gate>) {
-        for round in (0..TICKS_BETWEEN_CLEAN_UPS).cycle() {
+        let gate = self.clone();
+        std::thread::spawn(move || {
+            std::thread::sleep(TIDY_EVERY);
+            loop {
+                if let Err(error) = gate.clean_up() {
+                    tracing::warn!("cannot clean up the database: {error:#}");
+                }
+                std::thread::sleep(CLEAN_UP_EVERY);
+            }
+        });
+        loop {
             std::thread::sleep(TIDY_EVERY);
             self.tick();
-            let mut result = self.approvals.expire();
-            if round == 0 {
-                result = result.and(self.approvals.forget_old_requests());
-            }
-            if let Err(error) = result.and(self.sessions.forget_ended()) {
+            if let Err(error) = self.approvals.expire().and(self.sessions.forget_ended()) {
                 tracing::warn!("cannot tidy the database: {error}");
             }
             self.shim_folders.refresh();
         }
+    }
+
+    fn clean_up(&self) -> Result<()> {
+        self.approvals.forget_old_requests()?;
+        let policy = self.policies.current(&Default::default())?;
+        Ok(self
+            .store
+            .tidy_log(&policy.file().log, crate::store::now(), None)?)
     }
 
     /// Brings the chat channels and the fleet into line with the policy. This also keeps the
