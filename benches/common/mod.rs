@@ -62,8 +62,12 @@ pub fn installed_gate(config: &str) -> Gate {
     gate
 }
 
-/// `cargo bench` links the shim dynamically, which no install does.
+/// `cargo bench` links the shim dynamically, which no install does. `EXECGATE_BENCH_SHIM` names
+/// one that is built already.
 fn static_shim() -> PathBuf {
+    if let Some(built) = std::env::var_os("EXECGATE_BENCH_SHIM") {
+        return built.into();
+    }
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let built = Command::new(root.join("packaging/build-shim.sh"))
         .stderr(Stdio::inherit())
