@@ -31,6 +31,11 @@ impl Conversation {
         Ok(Conversation(BufReader::new(socket)))
     }
 
+    /// The connection, for what follows in another format.
+    pub fn into_stream(self) -> BufReader<UnixStream> {
+        self.0
+    }
+
     pub fn answer<T: DeserializeOwned>(&mut self) -> Result<T> {
         match frame::read(&mut self.0).context("no answer from the daemon")? {
             Reply::Control(json) => {

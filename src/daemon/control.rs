@@ -42,13 +42,15 @@ pub enum Control {
     Watch,
     /// Gives the shim folder for a pin.
     Shims(Pin),
-    /// Makes the caller the root of an agent session, and gives the session's id.
+    /// Makes the caller the root of an agent session, and gives the session.
     Run {
         run: Run,
         scope: Scope,
         home: PathBuf,
         env: Vec<u8>,
     },
+    /// Gives `null`, then answers a guard's questions.
+    Guard,
     Channels(super::channels::ChannelsControl),
     Fleet(super::fleet::FleetControl),
 }
@@ -126,7 +128,12 @@ impl Gate {
                     home,
                     Environment(&env),
                 )?;
-                to_value(&self.sessions.add(session)?.id)?
+                to_value(self.sessions.add(session)?)?
+            }
+            Control::Guard => {
+                let session = self.guarded_by(peer)?;
+                send(socket, &())?;
+                to_value(self.serve_guard(&session, socket)?)?
             }
             Control::Channels(control) => self.channels.control(self, control)?,
             Control::Fleet(control) => self.fleet.control(self, control)?,
@@ -134,7 +141,7 @@ impl Gate {
     }
 
     fn authorize(&self, peer: &Peer, control: &Control) -> Result<()> {
-        if matches!(control, Control::Status | Control::Pending) {
+        if matches!(control, Control::Status | Control::Pending | Control::Guard) {
             return Ok(());
         }
         if let Some(standing) = self.sessions.find(&peer.process) {

@@ -97,30 +97,37 @@ impl Sessions {
 
     /// The nearest approved command or agent at or above `process`.
     pub fn find(&self, process: &Process) -> Option<Standing> {
-        self.find_through(process, None)
+        self.find_through(process.lineage(), None)
     }
 
     /// Like [`Sessions::find`], but a process that belongs to no session founds one.
     pub fn identify(&self, peer: &Peer, folder: &Path) -> Result<Standing> {
         self.promises.take_grant(peer.process.id);
-        if let Some(standing) = self.find_through(&peer.process, Some(folder)) {
+        if let Some(standing) = self.find_through(peer.process.lineage(), Some(folder)) {
             return Ok(standing);
         }
         let _turn = self.founding.lock();
-        match self.find_through(&peer.process, Some(folder)) {
+        // A lineage that was cut short must not shed its session, with that session's mode.
+        let above = peer.process.ancestors()?;
+        let lineage = [&peer.process].into_iter().chain(&above).cloned();
+        match self.find_through(lineage, Some(folder)) {
             Some(standing) => Ok(standing),
             None => Ok(Standing {
-                session: self.add(self.found(peer, folder)?)?,
+                session: self.add(self.found(peer, above, folder)?)?,
                 is_approved: false,
             }),
         }
     }
 
-    fn find_through(&self, process: &Process, folder: Option<&Path>) -> Option<Standing> {
+    fn find_through(
+        &self,
+        lineage: impl Iterator<Item = Process>,
+        folder: Option<&Path>,
+    ) -> Option<Standing> {
         let mut child_start = None;
         // A caller is not under the gate, so only what it starts directly is its own.
         let mut folder = folder;
-        for process in process.lineage() {
+        for process in lineage {
             let known = self.known.lock();
             let approved = known
                 .approved
@@ -149,18 +156,13 @@ impl Sessions {
     }
 
     /// The session of the topmost process that started under the shims, or else of the caller.
-    fn found(&self, peer: &Peer, folder: &Path) -> Result<Session> {
-        let above: Vec<_> = peer
-            .process
-            .lineage()
-            .skip(1)
-            .filter(|process| !is_go_between(process))
-            .collect();
-        let agent = above
-            .iter()
-            .rev()
-            .find_map(|process| Some((process, process.shim_folder()?)));
-        let (root, kind, folder, env) = match agent {
+    fn found(&self, peer: &Peer, mut above: Vec<Process>, folder: &Path) -> Result<Session> {
+        above.retain(|process| !is_go_between(process));
+        let agent = above.iter().rev().find_map(|process| {
+            let folder = process.try_shim_folder().transpose()?;
+            Some(folder.map(|folder| (process, folder)))
+        });
+        let (root, kind, folder, env) = match agent.transpose()? {
             Some((agent, folder)) => (agent, Kind::Agent, folder, agent.environment()?),
             None => {
                 let caller = above.first().unwrap_or(&peer.process);
@@ -172,7 +174,7 @@ impl Sessions {
                 )
             }
         };
-        let pin = Pin::of(&folder).unwrap_or_default();
+        let pin = Pin::read(&folder)?.unwrap_or_default();
         let scope = Scope {
             agent: pin.scope.agent.or_else(|| Some(root.name.clone())),
             ..pin.scope

@@ -31,7 +31,17 @@ pub struct Pin {
 
 impl Pin {
     pub fn of(folder: &Path) -> Option<Pin> {
-        serde_json::from_slice(&fs::read(folder.join(PIN_FILE)).ok()?).ok()
+        Pin::read(folder).ok()?
+    }
+
+    /// `None` for a folder without one. One that cannot be read could hold a stricter mode.
+    pub fn read(folder: &Path) -> Result<Option<Pin>> {
+        let file = folder.join(PIN_FILE);
+        match fs::read(&file) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            json => (json.and_then(|json| Ok(serde_json::from_slice(&json)?)))
+                .with_context(|| format!("cannot read {}", file.display())),
+        }
     }
 }
 

@@ -64,6 +64,25 @@ impl Process {
             .filter(|parent| parent.id.start <= self.id.start)
     }
 
+    /// Every process above this one that is visible, nearest first. Unlike [`Process::lineage`],
+    /// it is never cut short by a fault or by an ancestor that ends meanwhile.
+    pub fn ancestors(&self) -> io::Result<Vec<Process>> {
+        let mut line = vec![self.clone()];
+        for _ in 0..MAX_ANCESTORS {
+            let last = line.last().ok_or(io::ErrorKind::NotFound)?;
+            match unless_hidden(Process::get(last.parent))? {
+                Some(parent) if parent.id.start <= last.id.start => line.push(parent),
+                _ => match unless_hidden(Process::get(last.id.pid))? {
+                    Some(now) if now.id != last.id => drop(line.pop()),
+                    Some(now) if now.parent == last.parent => return Ok(line.split_off(1)),
+                    // It has a new parent, or has ended itself.
+                    now => drop(line.splice(line.len() - 1.., now)),
+                },
+            }
+        }
+        Err(io::Error::other("the process has too many ancestors"))
+    }
+
     /// This process, its parent, and so on.
     pub fn lineage(&self) -> impl Iterator<Item = Process> + use<> {
         let mut last: Option<Process> = None;
@@ -78,14 +97,30 @@ impl Process {
 
     /// The shim folder in the environment that the process started with.
     pub fn shim_folder(&self) -> Option<PathBuf> {
-        Environment(&self.environment().ok()?).shim_folder()
+        self.try_shim_folder().ok()?
+    }
+
+    pub fn try_shim_folder(&self) -> io::Result<Option<PathBuf>> {
+        Ok(unless_hidden(self.environment())?.and_then(|env| Environment(&env).shim_folder()))
     }
 
     /// Whether the process runs under any gate at all. It needs no daemon, so another `HOME`
-    /// changes nothing.
+    /// changes nothing. One that cannot be traced counts as gated.
     pub fn is_gated(&self) -> bool {
-        self.lineage()
-            .any(|process| process.name == SUPERVISOR_NAME || process.shim_folder().is_some())
+        let is_gate = |process: &Process| {
+            process.name == SUPERVISOR_NAME || !matches!(process.try_shim_folder(), Ok(None))
+        };
+        is_gate(self) || (self.ancestors().ok()).is_none_or(|above| above.iter().any(is_gate))
+    }
+}
+
+/// `None` for a process that has ended or that this one may not look at.
+fn unless_hidden<T>(read: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotFound, PermissionDenied, Unsupported};
+    match read {
+        Err(error) if matches!(error.kind(), NotFound | PermissionDenied | Unsupported) => Ok(None),
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+        read => read.map(Some),
     }
 }
 
