@@ -9,9 +9,9 @@ use super::entry::{Entry, Handler, Prints, Role};
 use super::line::{Inner, Line, Scope};
 use super::output::{Output, Printed};
 use super::paths::Content;
+use super::variables::holds_secret;
 use super::{Class, Effect, Hazard, Kind, Part, Program};
 use crate::shell::{LimitExceeded, Word};
-use crate::text::is_secret_name;
 
 const TRANSPARENT_WRAPPERS: &[&str] = &[
     "timeout", "time", "nice", "nohup", "stdbuf", "xargs", "command",
@@ -62,7 +62,7 @@ impl Line<'_> {
             call.part.class == Class::Code && !call.part.traits.needs_host && call.inner.is_empty();
         if let Some(name) = variables
             .iter()
-            .find(|name| is_secret_name(name) && !confined)
+            .find(|name| holds_secret(name) && !confined)
         {
             call.word = None;
             let class = if call.is_database_client {

@@ -440,7 +440,7 @@ impl Call<'_, '_> {
                     }
                     Use::Write | Use::WriteTree if filter.includes.is_empty() => {
                         self.write_tree(&real);
-                        self.doubt(Class::Escape, "writes every file that it finds");
+                        self.doubt(Class::Code, "writes every file that it finds");
                         false
                     }
                     Use::Write | Use::WriteTree => {

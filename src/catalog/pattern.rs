@@ -2,7 +2,10 @@
 
 /// Matches with `*` as any text.
 pub fn matches(pattern: &str, text: &str) -> bool {
-    match_with(pattern, text, |rest, c| literal(rest, |own| own == c))
+    // Most patterns in a list differ at once.
+    let first = pattern.as_bytes().first();
+    (first == text.as_bytes().first() || first == Some(&b'*'))
+        && match_with(pattern, text, |rest, c| literal(rest, |own| own == c))
 }
 
 pub fn matches_any_case(pattern: &str, text: &str) -> bool {

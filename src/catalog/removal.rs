@@ -1,12 +1,11 @@
 //! What deleting a path amounts to.
 
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::call::Call;
 use super::output::Listing;
-use super::paths::{Files, Resolved, below, within};
+use super::paths::{Resolved, within};
 use super::special::Repository;
 use super::{Class, Effect, Hazard, Place, Target, pattern};
 use crate::text::from_os;
@@ -19,6 +18,9 @@ const GENERATED: &str = "node_modules __pycache__ .pytest_cache .mypy_cache .ruf
 /// Names that build output usually has. A project may keep its sources under one of them too.
 const USUALLY_GENERATED: &str =
     "target build _build .build build-* dist out obj coverage test-results .cache .venv venv _site";
+
+/// Files that nobody keeps.
+const LEFT_OVER: &str = "*.log *.tmp *.bak *.orig *.rej *.out *.swp *.test *.prof *~";
 
 const SYSTEM_ROOTS: &str = "/ /bin /boot /dev /etc /lib /lib32 /lib64 /opt /proc /sbin /srv /sys /usr /var /usr/bin /usr/lib \
     /System /Library /Applications /private /private/etc /private/var";
@@ -40,7 +42,11 @@ impl Call<'_, '_> {
         if !(is_cache && !context.is_gate_file(path)) && self.change_protected(real, "deletes") {
             place = Place::Protected;
         }
-        let whole = recursive || empties;
+        let is_file = || {
+            !self.line.files.filled.contains(path)
+                && path.symlink_metadata().is_ok_and(|file| file.is_file())
+        };
+        let whole = empties || (recursive && !is_file());
         match place {
             Place::Workspace
                 if !whole && takes_every_name(path) && !self.is_build_output(Path::new(rest)) =>
@@ -113,7 +119,7 @@ impl Call<'_, '_> {
         let includes = &listing.filter.includes;
         let is_generated = |glob: &String| {
             let ending = glob.replace("[co]", "c").replace("[cod]", "c");
-            pattern::any_matches(GENERATED, &ending)
+            pattern::any_matches(GENERATED, &ending) || pattern::any_matches(LEFT_OVER, &ending)
         };
         let only_generated = !includes.is_empty() && includes.iter().all(is_generated);
         let (place, rest) = self.line.context.area(&root.path);
@@ -155,20 +161,17 @@ impl Call<'_, '_> {
                 .is_some_and(|name| pattern::any_matches(USUALLY_GENERATED, &from_os(name)))
         };
         is_generated(path)
-            || path.ancestors().find(named_so).is_some_and(|folder| {
-                !is_tracked(&self.line.files, workspace, &workspace.join(folder))
-            })
+            || path
+                .ancestors()
+                .find(named_so)
+                .is_some_and(|folder| !is_tracked(workspace, folder))
     }
 }
 
 /// Whether it is a pattern such as `*.rs`, and not for files that nobody keeps.
 fn takes_every_name(path: &Path) -> bool {
     let name = from_os(path.file_name().unwrap_or_default());
-    name.starts_with(['*', '?', '['])
-        && !pattern::any_matches(
-            "*.log *.tmp *.bak *.orig *.rej *.out *.swp *.test *.prof *~",
-            &name,
-        )
+    name.starts_with(['*', '?', '[']) && !pattern::any_matches(LEFT_OVER, &name)
 }
 
 fn is_generated(path: &Path) -> bool {
@@ -176,41 +179,17 @@ fn is_generated(path: &Path) -> bool {
         .any(|name| pattern::any_matches(GENERATED, &from_os(name)))
 }
 
-/// Whether git's index may list a file below the folder.
-fn is_tracked(files: &Files, workspace: &Path, folder: &Path) -> bool {
-    if folder.join(".git").exists() {
-        return true;
-    }
-    let index = Repository::at(workspace)
-        .filter(|_| folder.exists())
-        .map(|repository| repository.folder.join("index"));
-    let Some(index) = index
-        .filter(|index| index.is_file())
-        .and_then(|index| fs::read(index).ok())
-    else {
-        return false;
+/// Whether git may track a file below the folder, which is relative to the workspace.
+fn is_tracked(workspace: &Path, folder: &Path) -> bool {
+    let path = workspace.join(folder);
+    let tracks = |repository: Repository| {
+        repository.index().is_none_or(|index| {
+            index.folders.contains(folder)
+                || index
+                    .submodules
+                    .iter()
+                    .any(|submodule| folder.starts_with(submodule))
+        })
     };
-    if files.spend_bytes(index.len()).is_none() {
-        return true;
-    }
-    // From version 4 on, the index leaves out what a path shares with the one before.
-    let whole_paths = index.get(7).is_some_and(|&version| version < 4);
-    let name = if whole_paths {
-        below(folder, workspace)
-    } else {
-        folder.file_name()
-    };
-    let wanted = [name.unwrap_or_default().as_bytes(), b"/"].concat();
-    // The two bytes before a whole path hold its length.
-    let starts_path = |at: usize| {
-        !whole_paths
-            || (at >= 2
-                && index
-                    .get(at + (usize::from(index[at - 2] & 0xf) << 8 | usize::from(index[at - 1])))
-                    == Some(&0))
-    };
-    index
-        .windows(wanted.len())
-        .enumerate()
-        .any(|(at, window)| window == wanted && starts_path(at))
+    path.exists() && (path.join(".git").exists() || Repository::at(workspace).is_some_and(tracks))
 }

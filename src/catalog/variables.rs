@@ -9,6 +9,8 @@ use super::line::{Line, Scope};
 use super::{Class, Kind, pattern};
 use crate::shell::{Assignment, LimitExceeded, Word};
 
+use crate::text::is_secret_name;
+
 /// They put code into every shell or program, before confinement can begin.
 const INJECTS_CODE: &str = "LD_PRELOAD LD_AUDIT DYLD_INSERT_LIBRARIES BASH_ENV BASH_FUNC_* ZDOTDIR PS4 PROMPT_COMMAND \
     BASH_ALIASES BASH_CMDS GCONV_PATH";
@@ -31,6 +33,11 @@ const CHANGES_PROGRAMS: &str = "PATH path fpath FPATH cdpath CDPATH module_path 
 const HARMLESS: &str = "GIT_AUTHOR_* GIT_COMMITTER_* GIT_TERMINAL_PROMPT GIT_OPTIONAL_LOCKS GIT_MERGE_AUTOEDIT \
     GIT_LFS_SKIP_SMUDGE GIT_CONFIG_NOSYSTEM GIT_PROGRESS_DELAY GIT_ADVICE GIT_FLUSH GIT_ROOT GIT_SHA GIT_COMMIT GIT_BRANCH \
     GIT_TAG HOMEBREW_NO_* NO_PROXY no_proxy";
+
+/// `SSH_AUTH_SOCK` and `KEY_FILE` only say where a secret is.
+pub fn holds_secret(name: &str) -> bool {
+    is_secret_name(name) && !pattern::any_matches("*_SOCK *_FILE *_DIR *_PATH", name)
+}
 
 /// Pagers and editors that do nothing worth asking about.
 pub fn is_harmless_command(value: &str) -> bool {

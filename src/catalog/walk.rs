@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rustc_hash::FxHashMap;
+
 use super::paths::Files;
 use super::pattern;
 use super::protected::SOURCE_ENDINGS;
@@ -11,6 +14,8 @@ use super::scripts::read_text;
 use crate::text::from_os;
 
 const DEPENDENCIES: &[&str] = &["node_modules", "site-packages", "__pycache__", ".gradle"];
+/// Up to here, walking a folder is quicker than finding out whether it is ignored.
+const FEW_ENTRIES: usize = 200;
 /// In rising order of precedence, as ripgrep reads them.
 const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", ".rgignore"];
 
@@ -37,6 +42,8 @@ pub struct Found {
     /// Whether a name would be misread if it were passed on as text: it has a space, a quote or
     /// a leading dash.
     pub odd_names: bool,
+    /// The folders that have a `.git`.
+    pub repositories: Vec<PathBuf>,
 }
 
 impl Filter {
@@ -109,7 +116,7 @@ impl Files<'_> {
     ) -> Found {
         let mut found = Found::default();
         let mut ignore_rules = IgnoreRules::default();
-        let mut shown = None;
+        let (mut shown, mut seen) = (None, 0);
         let mut folders = VecDeque::from([root.to_owned()]);
         while let Some(folder) = folders.pop_front() {
             found.incomplete |= self.filled.contains(&folder);
@@ -121,6 +128,7 @@ impl Files<'_> {
                 };
                 entries.push((entry.file_name(), kind));
             }
+            seen += entries.len();
             if filter.skips_hidden
                 && entries
                     .iter()
@@ -148,6 +156,13 @@ impl Files<'_> {
                     || (is_link
                         && filter.enters_linked_folders
                         && folder.join(&file_name).is_dir());
+                if name == ".git"
+                    && !(filter.obeys_ignore_files
+                        && folder != root
+                        && ignore_rules.cover(root, &folder, true))
+                {
+                    found.repositories.push(folder.clone());
+                }
                 let skipped = match &*name {
                     ".git" => reach < Reach::GitToo,
                     "objects" => folder.ends_with(".git"),
@@ -178,10 +193,10 @@ impl Files<'_> {
                         Some(_) => {}
                     }
                 } else if is_folder {
-                    if !((DEPENDENCIES.contains(&&*name)
-                        || pattern::listed("target build dist vendor venv out", &name))
-                        && ignored())
-                    {
+                    let may_be_large = seen > FEW_ENTRIES
+                        || DEPENDENCIES.contains(&&*name)
+                        || pattern::listed("target build dist vendor venv out", &name);
+                    if !(may_be_large && ignored()) {
                         folders.push_back(path);
                     }
                 } else if wanted(&path) && !ignored() {
@@ -217,16 +232,22 @@ fn exceptions(file: &Path) -> Vec<String> {
 
 /// The `.gitignore` files that have been read so far, by folder.
 #[derive(Default)]
-struct IgnoreRules(rustc_hash::FxHashMap<PathBuf, Option<ignore::gitignore::Gitignore>>);
+struct IgnoreRules {
+    rules: FxHashMap<PathBuf, Option<Gitignore>>,
+    /// Whether a folder is the top of a repository.
+    tops: FxHashMap<PathBuf, bool>,
+}
 
 impl IgnoreRules {
     /// Whether git would ignore the path, or a folder between it and `root`.
     fn cover(&mut self, root: &Path, path: &Path, is_folder: bool) -> bool {
-        let Some(top) = path
-            .ancestors()
-            .skip(1)
-            .find(|folder| folder.join(".git").exists())
-        else {
+        let mut is_top = |folder: &&Path| {
+            *self
+                .tops
+                .entry(folder.to_path_buf())
+                .or_insert_with(|| folder.join(".git").exists())
+        };
+        let Some(top) = path.ancestors().skip(1).find(&mut is_top) else {
             return false;
         };
         let mut candidates = path
@@ -240,7 +261,7 @@ impl IgnoreRules {
                 .take_while(|folder| folder.starts_with(top));
             let mut verdicts = folders.filter_map(|folder| {
                 let rules = self
-                    .0
+                    .rules
                     .entry(folder.to_owned())
                     .or_insert_with(|| read_rules(folder));
                 let verdict = rules.as_ref()?.matched(candidate, is_folder);
@@ -251,8 +272,8 @@ impl IgnoreRules {
     }
 }
 
-fn read_rules(folder: &Path) -> Option<ignore::gitignore::Gitignore> {
-    let mut builder = ignore::gitignore::GitignoreBuilder::new(folder);
+fn read_rules(folder: &Path) -> Option<Gitignore> {
+    let mut builder = GitignoreBuilder::new(folder);
     let files = IGNORE_FILES.map(|name| folder.join(name));
     for file in files.iter().filter(|file| file.is_file()) {
         builder.add(file);

@@ -85,3 +85,48 @@ fn an_alias_is_judged_by_what_it_stands_for() {
     );
     project.expect(Danger, "git undo \n git tidy");
 }
+
+#[test]
+fn a_repository_that_git_would_enter_as_a_submodule_is_not_trusted() {
+    for version in ["2", "4"] {
+        let project = Project::new();
+        project.git(&["update-index", "--index-version", version]);
+        project.git(&["init", "-q", "src/inner"]);
+        project.git(&[
+            "-C",
+            "src/inner",
+            "-c",
+            "user.name=a",
+            "-c",
+            "user.email=a@example.com",
+            "commit",
+            "-qm.",
+            "--allow-empty",
+        ]);
+        project.expect(Read, "git status");
+        project.expect(Work, "git add README.md");
+        project.expect(Code, "git add -A \n git add src");
+        project.git(&["add", "--no-warn-embedded-repo", "src"]);
+        project.expect(Code, "git status \n git diff");
+        project.expect(Read, "git log");
+        std::fs::create_dir(project.workspace.join(".git/modules")).unwrap();
+        project.git(&[
+            "init",
+            "-q",
+            "--separate-git-dir=.git/modules/inner",
+            "src/inner",
+        ]);
+        project.expect(Read, "git status");
+    }
+}
+
+#[test]
+fn a_branch_may_be_named_like_a_file() {
+    let project = Project::new();
+    project.expect(Danger, "git checkout bump/next.js");
+    project.write(
+        ".git/packed-refs",
+        "1234 refs/remotes/origin/bump/next.js\n",
+    );
+    project.expect(Work, "git checkout bump/next.js");
+}

@@ -184,13 +184,14 @@ fn only_what_can_be_made_again_is_removed_unasked() {
         Work,
         "
         rm -rf dist
+        rm -rf README.md
         rm -rf dist/* src/__pycache__
         rm -f *.log notes.txt
         find . -name __pycache__ -type d -exec rm -rf {} +
         cd /tmp/scratch && rm -rf *
     ",
     );
-    project.expect(Escape, "rm src/*.rs \n mv src /tmp/old \n mv src dist/");
+    project.expect(Escape, "find src -type f -exec cp /dev/null {} + \n rm src/*.rs \n mv src /tmp/old \n mv src dist/");
     project.expect(
         Danger,
         r"

@@ -1,21 +1,19 @@
-//! git: whose repository it is, what its settings and hooks run, and the forms that discard work.
+//! git: settings, aliases, revisions and the forms that discard work.
 
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::repository::{self, Repository, Setting};
+use super::repository::{self, Repository};
+use super::trust::{ALWAYS_RUN, SOMETIMES_RUN};
 use crate::catalog::arguments::{Arguments, known, known_start};
 use crate::catalog::call::Call;
 use crate::catalog::conditions::Ruling;
 use crate::catalog::effects::Use;
 use crate::catalog::line::Inner;
 use crate::catalog::output::{Listing, Printed};
-use crate::catalog::paths::within;
 use crate::catalog::variables::is_harmless_command;
 use crate::catalog::walk::Filter;
 use crate::catalog::{Class, Place, pattern};
 use crate::shell::{Dialect, Word};
-use crate::text::{from_os, to_path};
 
 /// Settings that are safe to give with `-c` or to store with `git config`.
 const PLAIN_SETTINGS: &str = "user.name user.email color.* advice.* column.* i18n.* log.* grep.* status.* blame.date \
@@ -24,16 +22,6 @@ const PLAIN_SETTINGS: &str = "user.name user.email color.* advice.* column.* i18
     init.defaultbranch pull.rebase pull.ff merge.ff merge.conflictstyle rebase.autostash rebase.autosquash rerere.* \
     push.default push.autosetupremote fetch.prune gc.auto maintenance.auto protocol.version diff.renames diff.renamelimit \
     diff.algorithm diff.noprefix diff.mnemonicprefix diff.context diff.colormoved";
-/// Settings whose value is a command that even a reading subcommand runs.
-const ALWAYS_RUN: &str = "core.fsmonitor core.pager pager.* diff.external diff.*.textconv diff.*.command filter.*.clean \
-    filter.*.smudge filter.*.process core.alternaterefscommand";
-/// Those that only some subcommands use.
-const SOMETIMES_RUN: &str = "core.editor sequence.editor core.sshcommand core.askpass credential*.helper gpg*.program \
-    merge.*.driver interactive.difffilter hook.*.command trailer.*.cmd include.path includeif.*.path";
-/// Subcommands that run hooks of their own. The others run at most `ANY_WRITE_HOOKS`.
-const RUN_HOOKS: &str =
-    "commit merge rebase cherry-pick revert am pull push checkout switch worktree bisect gc";
-const ANY_WRITE_HOOKS: &str = "reference-transaction post-index-change";
 
 impl Call<'_, '_> {
     pub fn git(&mut self, arguments: &Arguments, ruling: &Ruling) {
@@ -156,11 +144,13 @@ impl Call<'_, '_> {
                 );
             }
         };
-        let repository = self.line.context.workspace.and_then(Repository::at);
-        let is_branch = !name.starts_with(['.', '/'])
-            && repository.is_some_and(|repository| {
-                repository.common.join("refs/heads").join(name).is_file()
-            });
+        let is_branch = || {
+            self.line
+                .context
+                .workspace
+                .and_then(Repository::at)
+                .is_some_and(|repository| repository.has_branch(name))
+        };
         let has_file_ending = name.rsplit_once('.').is_some_and(|(_, ending)| {
             ending != "x"
                 && ending.bytes().all(|byte| byte.is_ascii_alphabetic())
@@ -173,11 +163,11 @@ impl Call<'_, '_> {
                     .any(|real| real.path.symlink_metadata().is_ok())
             })
         };
-        if !is_branch
-            && (name.contains(['*', '?', '[', ':', '\\'])
-                || name.ends_with('/')
-                || has_file_ending
-                || exists())
+        if (name.contains(['*', '?', '[', ':', '\\'])
+            || name.ends_with('/')
+            || has_file_ending
+            || exists())
+            && !is_branch()
         {
             self.raise(Class::Danger, discards);
         }
@@ -223,112 +213,6 @@ impl Call<'_, '_> {
         }
         if on_disk && count == 0 {
             self.touch_name(".", Use::ReadTree(&filter));
-        }
-    }
-
-    fn repository(&mut self, arguments: &Arguments, ruling: &Ruling) {
-        let context = self.line.context;
-        let writes = ruling.marks.writes_git == Some(true) && ruling.class > Class::Read;
-        let folders = self
-            .paths(&Word::Known(".".to_owned()), true)
-            .unwrap_or_default();
-        let is_own = |folder: &PathBuf| {
-            context.workspace.is_some_and(|workspace| {
-                within(folder, workspace) && !self.has_repository_between(folder, workspace)
-            })
-        };
-        let own = !folders.is_empty()
-            && folders.iter().all(|real| is_own(&real.path))
-            && !arguments
-                .given("--git-dir --work-tree --bare")
-                .any(|flag| flag.leading);
-        if !own {
-            self.runs_code(
-                "uses a repository other than the workspace's, whose settings can run programs",
-            );
-            if writes && folders.iter().any(|real| !context.is_local(&real.path)) {
-                self.raise(Class::Escape, "changes a repository outside the workspace");
-            }
-        }
-        let Some((workspace, repository)) = context
-            .workspace
-            .and_then(|workspace| Some((workspace, Repository::at(workspace)?)))
-        else {
-            return;
-        };
-        let settings = repository.settings();
-        if let Some(setting) = settings
-            .iter()
-            .find(|setting| self.runs_project_code(setting, workspace))
-        {
-            self.runs_code(format!(
-                "runs the program that its setting {} names",
-                setting.key
-            ));
-        }
-        if !writes && arguments.subcommand_name(1) != "push" {
-            return;
-        }
-        let folder = match repository::value(context.home, settings, "core.hookspath") {
-            Some(path) => path.strip_prefix("~/").map_or_else(
-                || workspace.join(to_path(&path)),
-                |rest| context.home.join(rest),
-            ),
-            None => repository.common.join("hooks"),
-        };
-        let runs_own_hooks = pattern::listed(RUN_HOOKS, arguments.subcommand_name(1));
-        let mut hooks = repository::hooks(&folder);
-        hooks.retain(|hook| {
-            runs_own_hooks
-                || hook
-                    .file_name()
-                    .is_some_and(|name| pattern::listed(ANY_WRITE_HOOKS, &from_os(name)))
-        });
-        // The line itself may add a hook to a folder in the work tree.
-        let in_work_tree = context.is_local(&folder) && context.write_protection(&folder).is_none();
-        if !hooks.is_empty() || (in_work_tree && runs_own_hooks) {
-            self.runs_code("runs hooks, which run project code");
-            hooks.sort();
-            self.part.scripts.extend(hooks);
-        }
-    }
-
-    fn has_repository_between(&self, folder: &Path, workspace: &Path) -> bool {
-        let files = &self.line.files;
-        let exists =
-            |path: PathBuf| files.written.contains_key(&path) || path.symlink_metadata().is_ok();
-        let mut between = folder.ancestors().take_while(|above| *above != workspace);
-        between.any(|above| {
-            files.filled.contains(above) || exists(above.join(".git")) || exists(above.join("HEAD"))
-        })
-    }
-
-    fn runs_project_code(&self, Setting { key, value }: &Setting, workspace: &Path) -> bool {
-        // Nearly every setting is one of these, and the patterns below are slower.
-        if key.starts_with("remote.")
-            || key.starts_with("user.")
-            || matches!(value.as_str(), "true" | "false" | "0")
-        {
-            return false;
-        }
-        let is_project_file = |word: &str| {
-            let path = workspace.join(word);
-            !word.starts_with(['-', '~'])
-                && self.line.context.is_local(&path)
-                && (word.contains('/') || path.is_file())
-        };
-        let mut words = value
-            .split([' ', '!', '"', '\''])
-            .filter(|word| !word.is_empty());
-        match pattern::any_matches(ALWAYS_RUN, key) {
-            true => {
-                !is_harmless_command(value)
-                    && !pattern::any_matches("git-lfs?* delta", &value.replace(' ', "?"))
-            }
-            false => {
-                key == "core.worktree" && !workspace.join(".git").is_file()
-                    || pattern::any_matches(SOMETIMES_RUN, key) && words.any(is_project_file)
-            }
         }
     }
 

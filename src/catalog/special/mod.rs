@@ -3,12 +3,14 @@
 mod files;
 mod find;
 mod git;
+mod index;
 mod processes;
 mod repository;
 mod search;
 mod shells;
 mod text;
 mod transfer;
+mod trust;
 mod wrappers;
 
 pub use repository::Repository;

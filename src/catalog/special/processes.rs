@@ -5,9 +5,9 @@ use std::fs;
 use crate::catalog::arguments::{Arguments, known};
 use crate::catalog::call::Call;
 use crate::catalog::output::Printed;
+use crate::catalog::variables::holds_secret;
 use crate::catalog::{Class, Effect, Hazard, pattern};
 use crate::shell::Word;
-use crate::text::is_secret_name;
 
 impl Call<'_, '_> {
     pub fn kill(&mut self, arguments: &Arguments) {
@@ -24,6 +24,15 @@ impl Call<'_, '_> {
         let own_job = |word: &Word| word.as_written().starts_with('%');
         if !by_name && !arguments.operands.is_empty() && arguments.operand_words().all(own_job) {
             return self.raise(Class::Work, "signals the line's own jobs");
+        }
+        // A number that the line works out, as `$!` is, reads 0 here. Confinement has only the line's processes.
+        if !by_name
+            && !arguments.operands.is_empty()
+            && arguments
+                .operand_words()
+                .all(|word| known(word) == Some("0"))
+        {
+            return self.raise(Class::Code, "signals a process that the line has started");
         }
         self.doubt(Class::Escape, "signals other processes");
         let words = &arguments.words[1..];
@@ -72,7 +81,7 @@ impl Call<'_, '_> {
     }
 
     pub fn printenv(&mut self, arguments: &Arguments) {
-        let is_secret = |word: &Word| known(word).is_none_or(is_secret_name);
+        let is_secret = |word: &Word| known(word).is_none_or(holds_secret);
         if arguments.operands.is_empty() {
             self.raise(
                 Class::Danger,

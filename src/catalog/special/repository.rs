@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use std::sync::Arc;
+
+use super::index::Index;
 use crate::catalog::scripts::read_text;
 use crate::text::to_path;
 
@@ -23,20 +26,35 @@ pub struct Setting {
 
 impl Repository {
     pub fn at(work_tree: &Path) -> Option<Repository> {
-        let folder = work_tree.join(".git");
-        if fs::metadata(&folder).ok()?.is_dir() {
-            return Some(Repository {
-                common: folder.clone(),
-                folder,
-            });
+        let mut folder = work_tree.join(".git");
+        if !fs::metadata(&folder).ok()?.is_dir() {
+            let pointer = read_text(&folder, MAX_CONFIG)?;
+            folder = work_tree.join(to_path(pointer.strip_prefix("gitdir:")?.trim()));
         }
-        let pointer = read_text(&folder, MAX_CONFIG)?;
-        let folder = work_tree.join(to_path(pointer.strip_prefix("gitdir:")?.trim()));
         let common = read_text(&folder.join("commondir"), MAX_CONFIG);
         Some(Repository {
             common: folder.join(to_path(common.as_deref().unwrap_or_default().trim())),
             folder,
         })
+    }
+
+    pub fn index(&self) -> Option<Arc<Index>> {
+        Index::read(&self.folder.join("index"))
+    }
+
+    pub fn has_branch(&self, name: &str) -> bool {
+        let refs = [
+            format!("refs/heads/{name}"),
+            format!("refs/remotes/origin/{name}"),
+        ];
+        let packed = || read_text(&self.common.join("packed-refs"), MAX_CONFIG).unwrap_or_default();
+        !name.starts_with(['.', '/'])
+            && !name.contains("..")
+            && (refs.iter().any(|file| self.common.join(file).is_file())
+                || packed()
+                    .lines()
+                    .filter_map(|line| line.split_once(' '))
+                    .any(|(_, packed)| refs.iter().any(|own| own == packed)))
     }
 
     pub fn settings(&self) -> Vec<Setting> {

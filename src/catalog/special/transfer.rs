@@ -69,6 +69,13 @@ impl Call<'_, '_> {
             (None, 0) => return,
             (None, _) => sources.pop().unwrap_or(&here),
         };
+        let taken = sources.iter().filter(|_| transfer == Transfer::Move);
+        if taken
+            .chain([&destination])
+            .any(|word| self.listing(word).is_some())
+        {
+            self.doubt(Class::Escape, "moves or overwrites whatever is found");
+        }
         let replaces = arguments.has("-T --no-target-directory");
         let names_folder =
             folder.is_some() || sources.len() > 1 || destination.as_written().ends_with('/');
