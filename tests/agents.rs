@@ -1,5 +1,5 @@
 //! Replays what the real agents sent. The files in `recorded/` hold it with paths made relative,
-//! a sample of the git calls, and the middle of Codex's prelude left out.
+//! a sample of the git calls, and Codex's prelude for just two variables.
 
 mod common;
 
@@ -239,6 +239,7 @@ fn a_model_cannot_pass_its_command_off_as_a_wrapper_or_as_housekeeping() {
             forgeries.push(format!("touch forged\n{text}"));
             forgeries.push(format!("{first}\ntouch forged\n{rest}"));
             forgeries.push(format!("{text}\ntouch forged"));
+            forgeries.push(text.replace("\n\nexec", "\n: >forged\n\nexec"));
         }
     }
     forgeries.extend(

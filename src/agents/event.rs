@@ -14,14 +14,17 @@ use crate::os::environment::Environment;
 use crate::shell::Access;
 
 const FOLDER_KEYS: [&str; 2] = ["workdir", "dir_path"];
-const PATH_KEYS: [&str; 9] = [
+const PATH_KEYS: &[&str] = &[
     "file_path",
     "filePath",
     "notebook_path",
     "absolute_path",
     "path",
     "paths",
+    "dir_path",
+    "glob",
     "include",
+    "include_pattern",
     "image",
     "pdf",
 ];
@@ -158,9 +161,10 @@ impl Event {
         spellings.map(|path| (access, path.to_owned())).collect()
     }
 
-    /// The folder that the tool works in, which some agents let the model choose.
+    /// The folder that a command runs in, which some agents let the model choose.
     pub fn folder(&self, base: PathBuf) -> PathBuf {
-        match FOLDER_KEYS.iter().find_map(|key| self.text(key)) {
+        let chosen = FOLDER_KEYS.iter().find_map(|key| self.text(key));
+        match chosen.filter(|_| self.text("command").is_some()) {
             Some(folder) => base.join(folder),
             None => base,
         }

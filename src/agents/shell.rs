@@ -21,8 +21,6 @@ pub enum Meaning {
     Wrapped(String),
     /// The same, where the wrapper first puts these folders at the start of `PATH`.
     WrappedWithPath(String, String),
-    /// The model's command after a prelude that a model could have written too.
-    AfterPrelude(String),
     /// The agent's own work, in a form that a model cannot bring about.
     Housekeeping,
     /// It only starts the real shell, or the hook.

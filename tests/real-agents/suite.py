@@ -1,11 +1,13 @@
 """Every agent, by every way in. Start it through run.sh."""
 
+import json
 import unittest
 from collections.abc import Callable
 
 from agents import AGENTS, Agent
 from gate import Gate, Way
-from model import Call
+from model import Call, Model
+from terminal import Terminal
 
 READ = "cat notes.txt && echo 'it is' | wc -w"
 MISS = "echo once >> ran.txt && touch 'made here'"
@@ -67,6 +69,28 @@ class Agents(unittest.TestCase):
         results = gate.turn(CLAUDE, "run", [CLAUDE.shell(MISS)], argv)
         self.assertEqual(gate.asked, [MISS])
         self.assertTrue((gate.project / "ran.txt").exists(), results)
+
+    def test_claude_shows_its_own_prompt_when_no_approver_is_attached(self) -> None:
+        gate = Gate("")
+        self.addCleanup(gate.close)
+        known = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["unused"]},
+            "projects": {str(gate.project): {"hasTrustDialogAccepted": True}},
+        }
+        gate.write(".claude.json", json.dumps(known))
+        gate.run(["execgate", "setup", "claude"])
+        with Model([CLAUDE.shell(MISS)]) as model:
+            env = gate.env | CLAUDE.start(model.url, gate.project).env | {"TERM": "xterm"}
+            argv = ["claude", "--dangerously-skip-permissions", "go"]
+            argv += ["--settings", '{"skipDangerousModePermissionPrompt": true}']
+            with Terminal(argv, gate.project, env) as terminal:
+                terminal.wait_until(lambda: "execgate:" in terminal.screen)
+                self.assertFalse((gate.project / "ran.txt").exists())
+                self.assertEqual(gate.listing("pending"), [])
+                terminal.wait_until(lambda: bool(model.results), keys="\r")
+            model.shutdown()
+        self.assertEqual((gate.project / "ran.txt").read_text(), "once\n")
 
     def test_codex_uses_its_own_sandbox_and_asks_once_to_leave_it(self) -> None:
         gate = self.gate(AUTO)

@@ -1,5 +1,6 @@
 //! Codex: hooks for `PreToolUse` and `PermissionRequest`, which it runs only once they are trusted.
 
+mod prelude;
 mod transcript;
 mod trust;
 
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 pub use transcript::{Sandbox, first_cwd, sandbox};
 
 use super::setup::{Change, Wiring, read, utf8};
-use super::shell::{Meaning, ShellText, unquote};
+use super::shell::{Meaning, ShellText};
 use super::{Facts, Start, Ways, settings};
 use crate::os::environment::Environment;
 use crate::policy::Mode;
@@ -61,13 +62,7 @@ impl Ways for Codex {
         if is_snapshot && self.is_own_program("", shell.env) {
             return Meaning::Housekeeping;
         }
-        let command = || {
-            let (_, exec) = text
-                .strip_prefix("__CODEX_SNAPSHOT_")?
-                .split_once("\n\nexec '")?;
-            unquote(exec.split_once("' -c ")?.1, r#"'"'"'"#)
-        };
-        command().map_or(Meaning::Plain, Meaning::AfterPrelude)
+        prelude::unwrap(shell).unwrap_or(Meaning::Plain)
     }
 
     fn is_own_program(&self, _: &str, env: Environment) -> bool {

@@ -11,11 +11,11 @@ use anyhow::Result;
 
 use crate::agents::shell::{Meaning, ShellText};
 use crate::agents::{self, Agent};
-use crate::catalog::Command;
+use crate::catalog::{Command, Part};
 use crate::daemon::Gate;
 use crate::daemon::case::{Becoming, Call, Case, Subject};
 use crate::daemon::hook::{Pass, Terms};
-use crate::daemon::pipeline::Waiter;
+use crate::daemon::pipeline::{Waiter, background_calls};
 use crate::daemon::refusal::Refusal;
 use crate::daemon::shell_call::{self, ShellCall};
 use crate::os::environment::{self, Environment};
@@ -95,7 +95,6 @@ impl Gate {
         else {
             return self.decide_launch(call, exec, launch, waiter);
         };
-        let has_prelude = matches!(meaning, Meaning::AfterPrelude(_));
         let (text, path) = match meaning {
             Meaning::Trampoline => return Ok(Ok(launch)),
             Meaning::Housekeeping
@@ -106,18 +105,12 @@ impl Gate {
                 return Ok(Ok(launch));
             }
             Meaning::Plain | Meaning::Housekeeping => (argv[index].clone(), None),
-            Meaning::Wrapped(text) | Meaning::AfterPrelude(text) => (text, None),
+            Meaning::Wrapped(text) => (text, None),
             Meaning::WrappedWithPath(text, folders) => {
                 (text, Some(with_first_on_path(call.env, folders.as_bytes())))
             }
         };
         let pass = self.hooks.claim(starter.process.id, Some(&text));
-        if has_prelude && pass.is_none() {
-            // Nobody has seen the prelude, so only the command runs.
-            let mut argv = exec.argv.clone();
-            argv[index] = text::to_bytes(&text).into();
-            launch.argv = Some(argv);
-        }
         let first_on_path = std::env::split_paths(call.env.get("PATH").unwrap_or_default()).next();
         let lacks_shims = !first_on_path.is_some_and(|folder| place::is_shim_folder(&folder));
         if lacks_shims && !exec.folder.is_empty() && !call.session.is_guarded() {
@@ -141,21 +134,29 @@ impl Gate {
             patience: starter.agent.map(Agent::shell_patience),
             ..call
         };
-        match pass.map(|pass| pass.terms) {
-            Some(Terms::Final { opens_session, .. }) => {
-                self.admit_unless(opens_session, becoming, &call);
-                Ok(Ok(launch))
-            }
-            Some(Terms::Approved(approval)) => {
-                let case = self.examine(&call)?;
-                if !approval.covers(&case) {
-                    return self.decide_launch(call, exec, launch, waiter);
-                }
-                self.admit_unless(case.opens_session(), becoming, &call);
-                Ok(Ok(self.confine(&case, exec, launch)?))
-            }
-            _ => self.decide_launch(call, exec, launch, waiter),
+        let approval = match pass.map(|pass| pass.terms) {
+            None | Some(Terms::Undecided) => return self.decide_launch(call, exec, launch, waiter),
+            Some(Terms::Approved(approval)) => Some(approval),
+            Some(Terms::Final { .. }) => None,
+        };
+        let case = self.examine(&call)?;
+        if approval
+            .as_ref()
+            .is_some_and(|approval| !approval.covers(&case))
+        {
+            return self.decide_launch(call, exec, launch, waiter);
         }
+        if case.opens_session() {
+            self.note_open_session(&case);
+        } else {
+            self.admit(becoming, &call);
+            let (group, jobs) = (becoming.process.group, background_calls(&case));
+            self.sessions.expect_background(group, jobs, &call.session);
+        }
+        Ok(Ok(match approval {
+            Some(_) => self.confine(&case, exec, launch)?,
+            None => launch,
+        }))
     }
 
     /// Where a shell's text is among its arguments, and what it means.
@@ -241,7 +242,7 @@ impl Gate {
                     .map(|word| text::from_os(word).into_owned())
                     .collect();
                 match self.read_shell(&argv, starter.agent, call)? {
-                    (_, Meaning::Wrapped(text) | Meaning::AfterPrelude(text)) => Some(text),
+                    (_, Meaning::Wrapped(text) | Meaning::WrappedWithPath(text, _)) => Some(text),
                     (index, _) => Some(argv.swap_remove(index)),
                 }
             };
@@ -258,14 +259,7 @@ impl Gate {
             }
             Some(())
         };
-        self.hooks.has_passes(|_| true) && claim().is_some()
-    }
-
-    fn admit_unless(&self, opens_session: bool, becoming: Becoming, call: &Call) {
-        match opens_session {
-            true => self.hooks.note_open_session(becoming.process.id),
-            false => self.admit(becoming, call),
-        }
+        !call.session.is_guarded() && self.hooks.has_passes(|_| true) && claim().is_some()
     }
 
     fn admit(&self, becoming: Becoming, call: &Call) {
@@ -283,8 +277,8 @@ impl Gate {
 
     /// What a model types into it later must not pass for the agent's own doing.
     pub(super) fn note_open_session(&self, case: &Case) {
-        if let Some(becoming) = case.call.process.filter(|_| case.opens_session()) {
-            let is_agent = |part: &crate::catalog::Part| {
+        if let Some(becoming) = case.call.process {
+            let is_agent = |part: &Part| {
                 let program = part.words.first().map(|word| word.as_written().as_ref());
                 !part.traits.opens_session || program.and_then(Agent::of_program).is_some()
             };

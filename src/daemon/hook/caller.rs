@@ -72,7 +72,10 @@ impl Gate {
         } else {
             own.clone()
         };
-        scope.workspace = scope.workspace.or(own.workspace);
+        scope.workspace = match event.member.is_some() && has_default_workspace(&base) {
+            true => own.workspace,
+            false => scope.workspace.or(own.workspace),
+        };
         let chosen = scope.agent.filter(|name| *name != caller.name);
         let family = chosen.unwrap_or_else(|| agent.name().to_owned());
         scope.agent = Some(
@@ -103,4 +106,12 @@ impl Gate {
             .flatten()
             .map_or_else(|| self.paths.home.clone(), |user| real(&user.dir))
     }
+}
+
+/// A gateway's agents each have a workspace, which the folder it was started in does not replace.
+fn has_default_workspace(session: &Session) -> bool {
+    let started_in = || Process::get(session.root.pid)?.last_cwd();
+    matches!(session.kind, Kind::Run(_))
+        && started_in()
+            .is_ok_and(|folder| workspace_of(&folder, &session.home) == session.scope.workspace)
 }
