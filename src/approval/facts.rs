@@ -60,7 +60,8 @@ impl Stored {
             State::AllowedAlways => format!("always allowed by {by}"),
             State::Used => format!("allowed by {by}"),
             State::Denied => format!("denied by {by}"),
-            State::Expired => "expired".to_owned(),
+            State::Expired if self.answered_by.is_some() => format!("withdrawn: {by}"),
+ State::Expired => "expired".to_owned(),
         }
     }
 }

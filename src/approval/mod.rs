@@ -2,6 +2,7 @@
 
 mod binding;
 mod facts;
+mod relayed;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -14,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, watch};
 
 pub use binding::bind;
+pub use relayed::relayed_prefix;
 
-use crate::policy::file::RuleSpec;
 use crate::policy::{List, Role, edit};
 use crate::store::log::Decider;
 pub use crate::store::requests::{Request, State, Stored};
@@ -223,9 +224,20 @@ impl Approvals {
         answer: Answer,
         by: &str,
     ) -> Result<Arc<Stored>, AnswerError> {
+        self.answer_until(prefix, answer, by, i64::MAX)
+    }
+
+    /// Takes an answer that was given elsewhere, and so lapses at `until` at the latest.
+    pub fn answer_until(
+        &self,
+        prefix: &str,
+        answer: Answer,
+        by: &str,
+        until: i64,
+    ) -> Result<Arc<Stored>, AnswerError> {
         self.expire()?;
         let mut waiters = self.waiters.lock();
-        let stored = self.find(prefix)?;
+        let mut stored = self.find(prefix)?;
         if stored.state != State::Open {
             return Err(AnswerError::Closed(Box::new(stored)));
         }
@@ -233,42 +245,52 @@ impl Approvals {
             Answer::AllowOnce => State::AllowedOnce,
             Answer::Deny => State::Denied,
             Answer::AllowAlways { expires } => {
-                self.save_rules(&stored.request, expires)?;
+                for rule in &mut stored.request.always {
+                    rule.expires = expires;
+                }
+                self.save_rules(&stored.request)?;
                 State::AllowedAlways
             }
         };
         let now = store::now();
-        let answered = self.store.answer_request(
-            &stored.request.id,
-            state,
-            by,
-            now,
-            now + RETRY_WINDOW.as_millis() as i64,
-        )?;
+        let until = until.min(now + RETRY_WINDOW.as_millis() as i64);
+        let answered = self.store.answer_request(&stored.request, state, by, now, until)?;
         let answered = Arc::new(answered.ok_or(AnswerError::Closed(Box::new(stored)))?);
-        let is_awaited = waiters
-            .get(&answered.request.id)
-            .is_some_and(|waiters| waiters.receiver_count() > 0);
+        let is_recorded_by_another = answered.request.origin().is_some()
+            || waiters
+                .get(&answered.request.id)
+                .is_some_and(|waiters| waiters.receiver_count() > 0);
         self.announce(&mut waiters, &answered);
-        if state == State::Denied && !is_awaited {
+        if state == State::Denied && !is_recorded_by_another {
             self.store
                 .record(&answered.request.refusal_record(Decider::Person, by, DENIED))?;
         }
         Ok(answered)
     }
 
-    fn save_rules(&self, request: &Request, expires: Option<Timestamp>) -> Result<(), AnswerError> {
+    fn save_rules(&self, request: &Request) -> Result<(), AnswerError> {
         if request.always.is_empty() {
             return Err(AnswerError::AlwaysNotOffered(request.id.clone()));
         }
-        let mut rules = request.always.iter().map(|rule| RuleSpec {
-            expires,
-            ..rule.clone()
-        });
+        // The rules of a node's request are for that node, which saves them itself.
+        if request.origin().is_some() {
+            return Ok(());
+        }
+        let mut rules = request.always.iter();
         let add = |file: &mut _| {
-            rules.try_for_each(|rule| edit::add_rule(file, None, List::Allow, &rule))
+            rules.try_for_each(|rule| edit::add_rule(file, None, List::Allow, rule))
         };
         Ok(edit::update(&self.saved_rules, Role::Saved, add)?)
+    }
+
+    /// Closes a request without an answer, if it is still open.
+    pub fn withdraw(&self, request: &Request, why: &str) -> rusqlite::Result<()> {
+        let mut waiters = self.waiters.lock();
+        let now = store::now();
+        if let Some(closed) = self.store.answer_request(request, State::Expired, why, now, now)? {
+            self.announce(&mut waiters, &Arc::new(closed));
+        }
+        Ok(())
     }
 
     /// Closes the requests whose time is up.
@@ -303,4 +325,9 @@ pub fn new_id() -> anyhow::Result<String> {
         "{:010x}",
         getrandom::u64().map_err(|error| anyhow::anyhow!("no random numbers: {error}"))? >> 24
     ))
+}
+
+/// Whether [`new_id`] could have made `text`.
+pub fn is_id(text: &str) -> bool {
+    text.len() == 10 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }

@@ -10,6 +10,7 @@ use std::{fmt, fs};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::settings::fleet::FLEET_COPY;
 use super::{Layer, Policy, Role, Scope};
 use crate::catalog::Catalog;
 use crate::os::paths::{HOST_CONFIG, Paths};
@@ -173,6 +174,9 @@ impl Loader {
         let mut stale = Vec::new();
         let mut layers = Vec::new();
         for (role, path) in self.files(scope, watched)? {
+            if role == Role::Fleet && !layers.first().is_some_and(|user: &Arc<Layer>| user.file.is_node()) {
+                continue;
+            }
             let text = watched.read(&path);
             let is_absent = matches!(text, Ok(None));
             let layer = self.layer(role, &path, text.map(Option::unwrap_or_default), &mut stale)?;
@@ -197,6 +201,7 @@ impl Loader {
         let mut files = vec![
             (Role::User, self.config_file.clone()),
             (Role::Saved, self.paths.saved_rules()),
+            (Role::Fleet, self.paths.state.join(FLEET_COPY)),
         ];
         // One look at the folder covers its files for as long as it does not exist.
         if watched.watch(host).is_some() {

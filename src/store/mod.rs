@@ -1,5 +1,6 @@
 //! The database: the audit log, requests and agent sessions.
 
+pub mod fleet;
 pub mod log;
 pub mod requests;
 mod sessions;

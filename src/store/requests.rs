@@ -118,21 +118,37 @@ impl Store {
         )
     }
 
+    pub fn open_requests_with_binding_prefix(&self, prefix: &str) -> Result<Vec<Stored>> {
+        let select = format!(
+            "SELECT {COLUMNS} FROM requests WHERE state = 'open' AND binding >= ?1 AND binding < ?1 || '~'"
+        );
+        self.requests(&select, [prefix])
+    }
+
+    /// The request with exactly this id, and the time at which it, or its answer, expires.
+    pub fn request(&self, id: &str) -> Result<Option<(Stored, i64)>> {
+        self.connection
+            .lock()
+            .prepare_cached(&format!("SELECT {COLUMNS}, expires FROM requests WHERE id = ?"))?
+            .query_row([id], |row| Ok((from_row(row)?, row.get(3)?)))
+            .optional()
+    }
+
     /// Closes an open request, which can then be used until `until`. `None` if it was not open.
     pub fn answer_request(
         &self,
-        id: &str,
+        request: &Request,
         state: State,
         by: &str,
         now: i64,
         until: i64,
     ) -> Result<Option<Stored>> {
         let update = format!(
-            "UPDATE requests SET state = ?, answered_by = ?, answered = ?, expires = ? \
+            "UPDATE requests SET state = ?, answered_by = ?, answered = ?, expires = ?, details = ? \
              WHERE id = ? AND state = 'open' RETURNING {COLUMNS}"
         );
         Ok(self
-            .requests(&update, (state.to_string(), by, now, until, id))?
+            .requests(&update, (state.to_string(), by, now, until, to_json(request)?, &request.id))?
             .pop())
     }
 

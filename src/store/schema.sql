@@ -40,3 +40,18 @@ CREATE TABLE sessions (
     boot    TEXT NOT NULL,
     details TEXT NOT NULL
 ) STRICT;
+
+-- On a node. A part is the run of decisions after `start`, up to the next part's `start`.
+CREATE TABLE log_parts (
+    name      TEXT NOT NULL,
+    start     INTEGER NOT NULL,
+    confirmed INTEGER NOT NULL
+) STRICT;
+
+-- On a gateway: the node's id of the last record that has arrived from each part.
+CREATE TABLE received (
+    node    TEXT NOT NULL,
+    part    TEXT NOT NULL,
+    through INTEGER NOT NULL,
+    PRIMARY KEY (node, part)
+) STRICT;
