@@ -1,7 +1,7 @@
 //! A real gateway and nats-server with 500 nodes on loopback, and what being a node adds to a command.
 //!
 //! The 500 run the node's own code, each with its key, TLS connection and database, but share
-//! this process and have no shims.
+//! this process and have no shims. `cargo bench --bench fleet -- 20` takes another number.
 
 mod common;
 #[path = "../tests/fleet/rig.rs"]
@@ -27,7 +27,7 @@ use tokio::runtime::Runtime;
 const NODES: usize = 500;
 const RECORDS_EACH: usize = 400;
 const POLICY_ROUNDS: usize = 5;
-const COMMAND_ROUNDS: usize = 5000;
+const COMMAND_ROUNDS: usize = 3000;
 
 struct Simulated {
     node: Arc<Node>,
@@ -42,7 +42,8 @@ fn main() {
     allowed_command(&fleet);
     let gateway = Paths::pinned(&fleet.gateway.state()).unwrap();
     let runtime = Runtime::new().unwrap();
-    let nodes = simulate(&gateway, &runtime);
+    let count = std::env::args().find_map(|argument| argument.parse().ok());
+    let nodes = simulate(count.unwrap_or(NODES), &gateway, &runtime);
     approval_round_trip(&gateway, &nodes, &runtime);
     policy_spread(&fleet, &nodes);
     audit_rate(&gateway, &nodes);
@@ -55,14 +56,20 @@ fn allowed_command(fleet: &Fleet) {
     let [on_lone, on_node] = &mut jobs;
     let times = medians(COMMAND_ROUNDS, &mut [on_lone, on_node]);
     report("allowed command: lone host", times[0], times[0]);
-    report("allowed command: node, shipping its log", times[1], times[0]);
+    report(
+        "allowed command: node, shipping its log",
+        times[1],
+        times[0],
+    );
     rig::wait_for_status(&node, "records to ship: 0");
 }
 
-fn simulate(gateway: &Paths, runtime: &Runtime) -> Vec<Simulated> {
+fn simulate(count: usize, gateway: &Paths, runtime: &Runtime) -> Vec<Simulated> {
     let folder = execgate::fleet::folder(gateway);
     let add_all = |registry: &mut Registry| -> anyhow::Result<Vec<_>> {
-        (0..NODES).map(|number| registry.add(&folder, &format!("node-{number}"))).collect()
+        (0..count)
+            .map(|number| registry.add(&folder, &format!("node-{number}")))
+            .collect()
     };
     let all = Registry::update(&folder, add_all).unwrap();
     execgate::fleet::server::reload(&folder).unwrap();
@@ -75,16 +82,26 @@ fn simulate(gateway: &Paths, runtime: &Runtime) -> Vec<Simulated> {
             let store = Arc::new(Store::open(&own.join("db")).unwrap());
             let approvals = Arc::new(Approvals::new(store.clone(), own.join("rules.toml")));
             let (login, copy) = (credentials.login(&own), own.join("policy.toml"));
-            let node = Node::new(credentials, login, copy, store.clone(), approvals.clone()).unwrap();
-            Simulated { node, store, approvals }
+            let node =
+                Node::new(credentials, login, copy, store.clone(), approvals.clone()).unwrap();
+            Simulated {
+                node,
+                store,
+                approvals,
+            }
         })
         .collect();
     let started = Instant::now();
     for simulated in &nodes {
         runtime.spawn(simulated.node.clone().run());
     }
-    until_all(&nodes, |node| node.outage().is_none() && node.policy_version() > 0);
-    println!("{NODES} nodes connected at once, with the policy: {:.2?}", started.elapsed());
+    until_all(&nodes, |node| {
+        node.outage().is_none() && node.policy_version() > 0
+    });
+    println!(
+        "{count} nodes connected at once, with the policy: {:.2?}",
+        started.elapsed()
+    );
     nodes
 }
 
@@ -119,7 +136,10 @@ fn request() -> Request {
 /// From a request's opening on its node to the checked answer there, with an approver at the
 /// gateway's socket who says yes at once.
 fn approval_round_trip(gateway: &Paths, nodes: &[Simulated], runtime: &Runtime) {
-    let (mut watch, gateway) = (Conversation::open(gateway, &Control::Watch).unwrap(), gateway.clone());
+    let (mut watch, gateway) = (
+        Conversation::open(gateway, &Control::Watch).unwrap(),
+        gateway.clone(),
+    );
     std::thread::spawn(move || {
         while let Ok(event) = watch.answer::<Option<Stored>>() {
             if let Some(stored) = event.filter(|stored| stored.state == State::Open) {
@@ -139,9 +159,15 @@ fn approval_round_trip(gateway: &Paths, nodes: &[Simulated], runtime: &Runtime) 
         })
     };
     let time = |asked| runtime.block_on(asked).unwrap();
-    print_spread("approval round trip, one at a time", nodes.iter().map(ask).map(time).collect());
+    print_spread(
+        "approval round trip, one at a time",
+        nodes.iter().map(ask).map(time).collect(),
+    );
     let together: Vec<_> = nodes.iter().map(ask).collect();
-    print_spread("approval round trip, all nodes at once", together.into_iter().map(time).collect());
+    print_spread(
+        "approval round trip, all nodes at once",
+        together.into_iter().map(time).collect(),
+    );
 }
 
 /// From the moment of publishing, which is a policy's version, until the last node has saved it.
@@ -149,7 +175,9 @@ fn policy_spread(fleet: &Fleet, nodes: &[Simulated]) {
     let (mut since_saved, mut since_published) = (Vec::new(), Vec::new());
     for round in 0..POLICY_ROUNDS {
         let (old, saved) = (nodes[0].node.policy_version(), Instant::now());
-        let rules: Vec<_> = (0..100).map(|rule| format!("tool-{round}-{rule} *")).collect();
+        let rules: Vec<_> = (0..100)
+            .map(|rule| format!("tool-{round}-{rule} *"))
+            .collect();
         fleet.publish(&format!("tools.exec.rules.allow = {rules:?}\n"));
         until_all(nodes, |node| node.policy_version() > old);
         since_saved.push(saved.elapsed());
@@ -157,20 +185,24 @@ fn policy_spread(fleet: &Fleet, nodes: &[Simulated]) {
         since_published.push(Duration::from_millis(milliseconds as u64));
     }
     print_spread("100 rules on every node, after publishing", since_published);
-    print_spread("100 rules on every node, after saving the file", since_saved);
+    print_spread(
+        "100 rules on every node, after saving the file",
+        since_saved,
+    );
 }
 
 /// From the first record's writing until the gateway has confirmed the last.
 fn audit_rate(gateway: &Paths, nodes: &[Simulated]) {
     let log = Store::open_to_read(&gateway.database()).unwrap().unwrap();
-    let record = request().refusal_record(Decider::Policy, "config.toml:7", "it matches a deny rule");
+    let record =
+        request().refusal_record(Decider::Policy, "config.toml:7", "it matches a deny rule");
     let (before, started) = (log.last_id().unwrap(), Instant::now());
     for simulated in nodes {
         (0..RECORDS_EACH).for_each(|_| simulated.store.record(&record).unwrap());
     }
     let writing = started.elapsed();
     until_all(nodes, |node| node.unshipped().unwrap() == 0);
-    let (time, count) = (started.elapsed(), NODES * RECORDS_EACH);
+    let (time, count) = (started.elapsed(), nodes.len() * RECORDS_EACH);
     assert_eq!(log.last_id().unwrap() - before, count as i64);
     let rate = count as f64 / time.as_secs_f64();
     println!("audit: {count} records in {time:.2?} (written in {writing:.2?}): {rate:.0} a second");

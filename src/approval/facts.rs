@@ -61,7 +61,7 @@ impl Stored {
             State::Used => format!("allowed by {by}"),
             State::Denied => format!("denied by {by}"),
             State::Expired if self.answered_by.is_some() => format!("withdrawn: {by}"),
- State::Expired => "expired".to_owned(),
+            State::Expired => "expired".to_owned(),
         }
     }
 }

@@ -254,7 +254,9 @@ impl Approvals {
         };
         let now = store::now();
         let until = until.min(now + RETRY_WINDOW.as_millis() as i64);
-        let answered = self.store.answer_request(&stored.request, state, by, now, until)?;
+        let answered = self
+            .store
+            .answer_request(&stored.request, state, by, now, until)?;
         let answered = Arc::new(answered.ok_or(AnswerError::Closed(Box::new(stored)))?);
         let is_recorded_by_another = answered.request.origin().is_some()
             || waiters
@@ -277,9 +279,8 @@ impl Approvals {
             return Ok(());
         }
         let mut rules = request.always.iter();
-        let add = |file: &mut _| {
-            rules.try_for_each(|rule| edit::add_rule(file, None, List::Allow, rule))
-        };
+        let add =
+            |file: &mut _| rules.try_for_each(|rule| edit::add_rule(file, None, List::Allow, rule));
         Ok(edit::update(&self.saved_rules, Role::Saved, add)?)
     }
 
@@ -287,7 +288,10 @@ impl Approvals {
     pub fn withdraw(&self, request: &Request, why: &str) -> rusqlite::Result<()> {
         let mut waiters = self.waiters.lock();
         let now = store::now();
-        if let Some(closed) = self.store.answer_request(request, State::Expired, why, now, now)? {
+        if let Some(closed) = self
+            .store
+            .answer_request(request, State::Expired, why, now, now)?
+        {
             self.announce(&mut waiters, &Arc::new(closed));
         }
         Ok(())
@@ -329,5 +333,8 @@ pub fn new_id() -> anyhow::Result<String> {
 
 /// Whether [`new_id`] could have made `text`.
 pub fn is_id(text: &str) -> bool {
-    text.len() == 10 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == 10
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }

@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::case::Case;
 use super::{Gate, Health};
+use crate::fleet;
 use crate::fleet::credentials::Credentials;
 use crate::fleet::gateway::{Gateway, Publisher, Reviewer};
 use crate::fleet::link::{Fault, Login};
@@ -20,10 +21,8 @@ use crate::fleet::registry::{NO_FLEET, Registry};
 use crate::policy::Policy;
 use crate::policy::settings::fleet::FLEET_COPY;
 use crate::review::Reviewed;
-use crate::fleet;
 
-const NOT_JOINED: &str =
-    "tools.exec.host is \"node\", but this host has not joined a fleet; see `execgate fleet join --help`";
+const NOT_JOINED: &str = "tools.exec.host is \"node\", but this host has not joined a fleet; see `execgate fleet join --help`";
 
 #[derive(Default)]
 pub struct Fleet {
@@ -100,7 +99,10 @@ impl Fleet {
                 if let Some(fault) = node.outage().or(node.faults().pop()) {
                     bail!(fault);
                 }
-                ensure!(node.policy_version() > 0, "the gateway has published no policy; see `execgate status` there");
+                ensure!(
+                    node.policy_version() > 0,
+                    "the gateway has published no policy; see `execgate status` there"
+                );
                 Ok(Value::Null)
             }
             (FleetControl::Contact, _) => bail!("this host is not a node"),
@@ -117,16 +119,33 @@ fn follow_as_node(running: &mut Option<Running>, gate: &Arc<Gate>, policy: &Poli
         bail!(NOT_JOINED);
     };
     let login = with_server_of(policy, credentials.login(&folder));
-    if running.as_ref().is_none_or(|running| running.login != login) {
+    if running
+        .as_ref()
+        .is_none_or(|running| running.login != login)
+    {
         let copy = gate.paths.state.join(FLEET_COPY);
-        let node = Node::new(&credentials, login.clone(), copy, gate.store.clone(), gate.approvals.clone())?;
+        let node = Node::new(
+            &credentials,
+            login.clone(),
+            copy,
+            gate.store.clone(),
+            gate.approvals.clone(),
+        )?;
         let task = gate.runtime.spawn(node.clone().run());
-        *running = Some(Running { login, role: Role::Node(node), task });
+        *running = Some(Running {
+            login,
+            role: Role::Node(node),
+            task,
+        });
     }
     Ok(())
 }
 
-fn follow_as_gateway(running: &mut Option<Running>, gate: &Arc<Gate>, policy: &Policy) -> Result<()> {
+fn follow_as_gateway(
+    running: &mut Option<Running>,
+    gate: &Arc<Gate>,
+    policy: &Policy,
+) -> Result<()> {
     let folder = fleet::folder(&gate.paths);
     let Some(registry) = Registry::load(&folder)? else {
         *running = None;
@@ -137,22 +156,43 @@ fn follow_as_gateway(running: &mut Option<Running>, gate: &Arc<Gate>, policy: &P
         gateway.policy.refresh();
         gateway.admit(&registry)
     };
-    if let Some(Running { login: same, role: Role::Gateway(gateway), .. }) = running
+    if let Some(Running {
+        login: same,
+        role: Role::Gateway(gateway),
+        ..
+    }) = running
         && *same == login
     {
         return refresh(gateway);
     }
     let publisher = Publisher::open(fleet::policy_source(&gate.paths), &folder)?;
-    let gateway = Gateway::new(login.clone(), publisher, gate.store.clone(), gate.approvals.clone(), reviewer(gate.clone()));
+    let gateway = Gateway::new(
+        login.clone(),
+        publisher,
+        gate.store.clone(),
+        gate.approvals.clone(),
+        reviewer(gate.clone()),
+    );
     refresh(&gateway)?;
     let task = gate.runtime.spawn(gateway.clone().run());
-    *running = Some(Running { login, role: Role::Gateway(gateway), task });
+    *running = Some(Running {
+        login,
+        role: Role::Gateway(gateway),
+        task,
+    });
     Ok(())
 }
 
 fn with_server_of(policy: &Policy, login: Login) -> Login {
-    let server = policy.file().fleet.as_ref().and_then(|fleet| fleet.server.clone());
-    Login { server: server.unwrap_or(login.server), ..login }
+    let server = policy
+        .file()
+        .fleet
+        .as_ref()
+        .and_then(|fleet| fleet.server.clone());
+    Login {
+        server: server.unwrap_or(login.server),
+        ..login
+    }
 }
 
 fn reviewer(gate: Arc<Gate>) -> Reviewer {
@@ -178,20 +218,31 @@ impl Gate {
         let packet = case.packet(&node.name);
         match self.unless_rephrased(&packet, &case.call.session.id) {
             Some(withheld) => withheld,
-            None => node.review(packet, binding, case.call.patience.unwrap_or(Duration::MAX)).await,
+            None => {
+                node.review(packet, binding, case.call.patience.unwrap_or(Duration::MAX))
+                    .await
+            }
         }
     }
 }
 
 fn node_health(node: &Node) -> Vec<Health> {
-    let unshipped = node.unshipped().map_or_else(|error| error.to_string(), |count| count.to_string());
+    let unshipped = node
+        .unshipped()
+        .map_or_else(|error| error.to_string(), |count| count.to_string());
     let policy = match node.policy_version() {
         0 => "no policy has arrived".to_owned(),
-        version => format!("policy of {:.0}", jiff::Timestamp::from_millisecond(version).unwrap_or_default()),
+        version => format!(
+            "policy of {:.0}",
+            jiff::Timestamp::from_millisecond(version).unwrap_or_default()
+        ),
     };
     let summary = format!("node {}; {policy}; records to ship: {unshipped}", node.name);
     let mut lines = vec![match node.outage() {
-        Some(outage) => failing(format!("{summary}; cut off: {outage}"), Some("run `execgate status` on the gateway")),
+        Some(outage) => failing(
+            format!("{summary}; cut off: {outage}"),
+            Some("run `execgate status` on the gateway"),
+        ),
         None => working(summary),
     }];
     lines.extend(node.faults().into_iter().map(|fault| failing(fault, None)));
@@ -203,8 +254,15 @@ fn gateway_health(gateway: &Gateway) -> Vec<Health> {
     let nodes = gateway.nodes();
     let count = |state: &str| nodes.iter().filter(|node| node.state == state).count();
     let mut lines = vec![match gateway.connection_fault.get() {
-        Some(fault) => failing(format!("gateway; {fault}"), Some("keep `execgate fleet serve` running")),
-        None => working(format!("gateway; nodes: {} online, {} offline", count("online"), count("offline"))),
+        Some(fault) => failing(
+            format!("gateway; {fault}"),
+            Some("keep `execgate fleet serve` running"),
+        ),
+        None => working(format!(
+            "gateway; nodes: {} online, {} offline",
+            count("online"),
+            count("offline")
+        )),
     }];
     let fix = Some("correct the file; until then nodes keep the last good policy");
     lines.extend(gateway.policy.fault.get().map(|fault| failing(fault, fix)));
@@ -213,11 +271,20 @@ fn gateway_health(gateway: &Gateway) -> Vec<Health> {
 }
 
 fn working(detail: String) -> Health {
-    Health { name: "fleet".to_owned(), ok: true, detail, fix: None }
+    Health {
+        name: "fleet".to_owned(),
+        ok: true,
+        detail,
+        fix: None,
+    }
 }
 
 fn failing(detail: String, fix: Option<&str>) -> Health {
-    Health { ok: false, fix: fix.map(str::to_owned), ..working(detail) }
+    Health {
+        ok: false,
+        fix: fix.map(str::to_owned),
+        ..working(detail)
+    }
 }
 
 fn earlier(rejection: String) -> Health {

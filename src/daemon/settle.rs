@@ -28,7 +28,9 @@ impl Gate {
         let mut review = None;
         // What has been passed up to a person is not put to the model again.
         if case.decision.verdict == Verdict::Review && !self.approvals.is_open(&binding)? {
-            let Some(reviewed) = self.while_waiting(waiter, self.review_here_or_at_gateway(case, &binding)) else {
+            let Some(reviewed) =
+                self.while_waiting(waiter, self.review_here_or_at_gateway(case, &binding))
+            else {
                 return Ok(Ending::new(
                     Verdict::Deny,
                     Decider::Gate,

@@ -38,7 +38,10 @@ pub struct Link {
 impl Link {
     pub async fn send(&self, subject: &str, value: &impl Serialize) -> Result<()> {
         let sealed = self.seal(subject, value)?;
-        Ok(self.client.publish(subject.to_owned(), sealed.into()).await?)
+        Ok(self
+            .client
+            .publish(subject.to_owned(), sealed.into())
+            .await?)
     }
 
     pub fn seal(&self, subject: &str, value: &impl Serialize) -> Result<Vec<u8>> {
@@ -84,7 +87,10 @@ impl Login {
             let Err(error) = match self.connect().await {
                 Ok((link, mut events)) => {
                     let lost = async {
-                        while !matches!(events.recv().await, None | Some(Event::Disconnected | Event::Closed)) {}
+                        while !matches!(
+                            events.recv().await,
+                            None | Some(Event::Disconnected | Event::Closed)
+                        ) {}
                     };
                     tokio::select! {
                         ended = session(link) => ended,

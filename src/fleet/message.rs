@@ -33,9 +33,16 @@ pub struct Published {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToGateway {
     /// `open` has the id of every request that waits on the node.
-    Hello { report: Report, open: Vec<String> },
+    Hello {
+        report: Report,
+        open: Vec<String>,
+    },
     Ask(Box<Request>),
-    Review { id: String, binding: String, packet: Box<Packet> },
+    Review {
+        id: String,
+        binding: String,
+        packet: Box<Packet>,
+    },
 }
 
 /// What a node says of itself.
@@ -50,12 +57,23 @@ pub struct Report {
 pub enum ToNode {
     Answered(Answered),
     /// The request is closed, and there is no answer that still counts.
-    Lapsed { request: String },
+    Lapsed {
+        request: String,
+    },
     /// The gateway has not heard of these requests.
-    Unknown { requests: Vec<String> },
-    Reviewed { id: String, binding: String, reviewed: Reviewed },
+    Unknown {
+        requests: Vec<String>,
+    },
+    Reviewed {
+        id: String,
+        binding: String,
+        reviewed: Reviewed,
+    },
     /// The gateway has this part of the log on its disk, up to this id.
-    Stored { part: String, through: i64 },
+    Stored {
+        part: String,
+        through: i64,
+    },
 }
 
 /// A person's answer. The subject that it is signed with names the node.
@@ -77,7 +95,9 @@ pub fn seal(key: &KeyPair, subject: &str, value: &impl Serialize) -> Result<Vec<
 }
 
 pub fn open<T: DeserializeOwned>(key: &KeyPair, subject: &str, sealed: &[u8]) -> Result<T> {
-    let (signature, body) = sealed.split_at_checked(SIGNATURE_LENGTH).context("it has no signature")?;
+    let (signature, body) = sealed
+        .split_at_checked(SIGNATURE_LENGTH)
+        .context("it has no signature")?;
     key.verify(&signed(subject, body), signature)
         .map_err(|_| anyhow!("its signature does not fit its content, sender and subject"))?;
     serde_json::from_slice(body).context("it is from another version of execgate")

@@ -35,7 +35,9 @@ pub fn policy_source(paths: &Paths) -> PathBuf {
 fn read(file: &Path) -> Result<Option<String>> {
     match fs::read_to_string(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        text => text.map(Some).with_context(|| format!("cannot read {}", file.display())),
+        text => text
+            .map(Some)
+            .with_context(|| format!("cannot read {}", file.display())),
     }
 }
 

@@ -42,7 +42,13 @@ impl Registry {
         }
         server::make_certificates(folder)?;
         let (seed, nodes) = (KeyPair::new_user().seed()?, BTreeMap::new());
-        Registry { address, listen, seed, nodes }.save(folder)
+        Registry {
+            address,
+            listen,
+            seed,
+            nodes,
+        }
+        .save(folder)
     }
 
     /// Applies `change`, and writes the server's configuration to match. Changes take turns.
@@ -75,8 +81,9 @@ impl Registry {
             server: self.address.clone(),
             seed: key.seed()?,
             gateway: self.key()?.public_key(),
-            authority: super::read(&folder.join(AUTHORITY_FILE))?
-                .with_context(|| format!("{AUTHORITY_FILE} is missing from {}", folder.display()))?,
+            authority: super::read(&folder.join(AUTHORITY_FILE))?.with_context(|| {
+                format!("{AUTHORITY_FILE} is missing from {}", folder.display())
+            })?,
         })
     }
 
@@ -90,7 +97,9 @@ impl Registry {
 
     /// The names and public keys of the nodes that are not revoked.
     pub fn admitted(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.nodes.iter().filter_map(|(node, key)| Some((node.as_str(), key.as_deref()?)))
+        self.nodes
+            .iter()
+            .filter_map(|(node, key)| Some((node.as_str(), key.as_deref()?)))
     }
 
     pub fn key(&self) -> Result<KeyPair> {

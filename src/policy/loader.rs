@@ -174,7 +174,11 @@ impl Loader {
         let mut stale = Vec::new();
         let mut layers = Vec::new();
         for (role, path) in self.files(scope, watched)? {
-            if role == Role::Fleet && !layers.first().is_some_and(|user: &Arc<Layer>| user.file.is_node()) {
+            if role == Role::Fleet
+                && !layers
+                    .first()
+                    .is_some_and(|user: &Arc<Layer>| user.file.is_node())
+            {
                 continue;
             }
             let text = watched.read(&path);

@@ -129,7 +129,9 @@ impl Store {
     pub fn request(&self, id: &str) -> Result<Option<(Stored, i64)>> {
         self.connection
             .lock()
-            .prepare_cached(&format!("SELECT {COLUMNS}, expires FROM requests WHERE id = ?"))?
+            .prepare_cached(&format!(
+                "SELECT {COLUMNS}, expires FROM requests WHERE id = ?"
+            ))?
             .query_row([id], |row| Ok((from_row(row)?, row.get(3)?)))
             .optional()
     }
@@ -148,7 +150,17 @@ impl Store {
              WHERE id = ? AND state = 'open' RETURNING {COLUMNS}"
         );
         Ok(self
-            .requests(&update, (state.to_string(), by, now, until, to_json(request)?, &request.id))?
+            .requests(
+                &update,
+                (
+                    state.to_string(),
+                    by,
+                    now,
+                    until,
+                    to_json(request)?,
+                    &request.id,
+                ),
+            )?
             .pop())
     }
 

@@ -49,7 +49,10 @@ impl Join {
             .and_then(|text| Credentials::parse(&text))
             .with_context(|| format!("cannot use {}", self.file.display()))?;
         let folder = fleet::folder(paths);
-        ensure!(Registry::load(&folder)?.is_none(), "this host is a gateway; run `fleet join` on the node");
+        ensure!(
+            Registry::load(&folder)?.is_none(),
+            "this host is a gateway; run `fleet join` on the node"
+        );
         ensure!(
             Credentials::load(&folder)?.is_none_or(|old| old.gateway == credentials.gateway),
             "this host is a node of another fleet; first run `execgate fleet leave`"
@@ -59,36 +62,58 @@ impl Join {
             edit::set(config, HOST_KEY, "node")
         })?;
         let node = &credentials.node;
-        wait_until(|| ask_daemon(paths, FleetControl::Contact))
-            .with_context(|| format!("this host is now node {node} and keeps trying, but has no contact yet"))?;
-        Ok(say!("This host is node {node}. The fleet's policy is in force, and misses go to the gateway.")?)
+        wait_until(|| ask_daemon(paths, FleetControl::Contact)).with_context(|| {
+            format!("this host is now node {node} and keeps trying, but has no contact yet")
+        })?;
+        Ok(say!(
+            "This host is node {node}. The fleet's policy is in force, and misses go to the gateway."
+        )?)
     }
 }
 
 impl Leave {
     pub fn run(self, paths: &Paths) -> Result<()> {
         let folder = fleet::folder(paths);
-        ensure!(Registry::load(&folder)?.is_none(), "this host is a gateway, not a node");
+        ensure!(
+            Registry::load(&folder)?.is_none(),
+            "this host is a gateway, not a node"
+        );
         if !self.force {
             client::start(paths)?;
             wait_until(|| ensure_shipped(paths))?;
         }
-        edit::update(&paths.config_file(), Role::User, |config| edit::unset(config, HOST_KEY))?;
+        edit::update(&paths.config_file(), Role::User, |config| {
+            edit::unset(config, HOST_KEY)
+        })?;
         ask_daemon::<()>(paths, FleetControl::Left)?;
         as_daemon(paths, || {
-            for removed in [fs::remove_dir_all(&folder), fs::remove_file(paths.state.join(FLEET_COPY))] {
-                removed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+            for removed in [
+                fs::remove_dir_all(&folder),
+                fs::remove_file(paths.state.join(FLEET_COPY)),
+            ] {
+                removed.or_else(|error| {
+                    if error.kind() == io::ErrorKind::NotFound {
+                        Ok(())
+                    } else {
+                        Err(error)
+                    }
+                })?;
             }
             Ok(())
         })?;
-        Ok(say!("This host is on its own. On the gateway, `execgate fleet revoke` retires its key.")?)
+        Ok(say!(
+            "This host is on its own. On the gateway, `execgate fleet revoke` retires its key."
+        )?)
     }
 }
 
 fn ensure_shipped(paths: &Paths) -> Result<()> {
     let store = as_daemon(paths, || Store::open_to_read(&paths.database()))?;
     let unshipped = store.map_or(Ok(0), |store| store.unshipped())?;
-    ensure!(unshipped == 0, "the gateway lacks {unshipped} of this host's records; wait for contact, or add --force");
+    ensure!(
+        unshipped == 0,
+        "the gateway lacks {unshipped} of this host's records; wait for contact, or add --force"
+    );
     Ok(())
 }
 

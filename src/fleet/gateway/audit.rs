@@ -37,7 +37,10 @@ pub(super) async fn open_stream(link: &Link) -> Result<pull::Stream> {
     // The old consumer, if there is one, would hold back what it had handed out, and so break the order.
     let _ = stream.delete_consumer(CONSUMER).await;
     let consumer = stream
-        .create_consumer(pull::Config { durable_name: Some(CONSUMER.to_owned()), ..Default::default() })
+        .create_consumer(pull::Config {
+            durable_name: Some(CONSUMER.to_owned()),
+            ..Default::default()
+        })
         .await?;
     let batches = consumer
         .stream()
@@ -48,7 +51,11 @@ pub(super) async fn open_stream(link: &Link) -> Result<pull::Stream> {
 }
 
 impl Gateway {
-    pub(super) async fn collect_log(self: Arc<Gateway>, link: Link, batches: pull::Stream) -> Result<Infallible> {
+    pub(super) async fn collect_log(
+        self: Arc<Gateway>,
+        link: Link,
+        batches: pull::Stream,
+    ) -> Result<Infallible> {
         let mut batches = batches.ready_chunks(BATCHES_AT_ONCE);
         while let Some(messages) = batches.next().await {
             let messages = messages.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -65,7 +72,10 @@ impl Gateway {
     }
 
     /// The receipts, which are true by the time they are given out.
-    fn store_batches<'a>(&self, messages: &'a [jetstream::Message]) -> Result<Vec<(&'a str, ToNode)>> {
+    fn store_batches<'a>(
+        &self,
+        messages: &'a [jetstream::Message],
+    ) -> Result<Vec<(&'a str, ToNode)>> {
         let mut receipts = Vec::new();
         for message in messages {
             match self.open::<Batch>(message) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use async_nats::jetstream::{self, kv};
+use async_nats::jetstream::{self, kv, stream};
 use parking_lot::Mutex;
 
 use crate::fleet::link::{Fault, Link};
@@ -41,7 +41,12 @@ impl Publisher {
     pub fn open(source: PathBuf, folder: &Path) -> Result<Publisher> {
         let last_good_file = folder.join("published.json");
         let current = fleet::read_json(&last_good_file)?.unwrap_or_default();
-        Ok(Publisher { source, last_good_file, current: Mutex::new(current), fault: Fault::default() })
+        Ok(Publisher {
+            source,
+            last_good_file,
+            current: Mutex::new(current),
+            fault: Fault::default(),
+        })
     }
 
     pub fn version(&self) -> i64 {
@@ -50,7 +55,10 @@ impl Publisher {
 
     /// Takes up a change of the file. With a mistake in it, the last good policy stays.
     pub fn refresh(&self) {
-        self.fault.note(self.take_up_change().context("the fleet's policy is not published"));
+        self.fault.note(
+            self.take_up_change()
+                .context("the fleet's policy is not published"),
+        );
     }
 
     fn take_up_change(&self) -> Result<()> {
@@ -61,7 +69,10 @@ impl Publisher {
         Layer::parse(Role::Fleet, &self.source, &text)?;
         std::thread::sleep(SETTLING);
         if self.read()? == text {
-            let published = Published { version: store::now().max(current.version + 1), text };
+            let published = Published {
+                version: store::now().max(current.version + 1),
+                text,
+            };
             fleet::write(&self.last_good_file, serde_json::to_vec(&published)?)?;
             *self.current.lock() = Arc::new(published);
         }
@@ -84,26 +95,40 @@ pub(super) struct Bucket {
 
 pub(super) async fn open_bucket(link: &Link) -> Result<Bucket> {
     let context = jetstream::new(link.client.clone());
-    let store = match context.get_key_value(subject::POLICY_BUCKET).await {
-        Ok(store) => store,
-        Err(_) => {
-            let config = kv::Config { bucket: subject::POLICY_BUCKET.to_owned(), history: 1, ..Default::default() };
-            context.create_key_value(config).await?
-        }
+    // This is what `create_key_value` makes, but that cannot read a 2.9 server's account report.
+    let stream = stream::Config {
+        name: subject::POLICY_STREAM.to_owned(),
+        subjects: vec![format!("$KV.{}.>", subject::POLICY_BUCKET)],
+        max_messages_per_subject: 1,
+        discard: stream::DiscardPolicy::New,
+        allow_direct: true,
+        allow_rollup: true,
+        deny_delete: true,
+        ..Default::default()
     };
-    Ok(Bucket { store, checked: None })
+    context.get_or_create_stream(stream).await?;
+    let store = context.get_key_value(subject::POLICY_BUCKET).await?;
+    Ok(Bucket {
+        store,
+        checked: None,
+    })
 }
 
 impl Bucket {
     /// Sees to it that the bucket holds the current policy, and gives its version.
     pub(super) async fn stock(&mut self, link: &Link, publisher: &Publisher) -> Result<i64> {
         let current = publisher.current.lock().clone();
-        let is_stocked = self
-            .checked
-            .is_some_and(|(version, time)| version == current.version && time.elapsed() < CHECK_BUCKET_EVERY);
+        let is_stocked = self.checked.is_some_and(|(version, time)| {
+            version == current.version && time.elapsed() < CHECK_BUCKET_EVERY
+        });
         if current.version > 0 && !is_stocked {
             let sealed = link.seal(subject::POLICY, &current)?;
-            if self.store.get(subject::POLICY_KEY).await?.is_none_or(|held| held != sealed) {
+            if self
+                .store
+                .get(subject::POLICY_KEY)
+                .await?
+                .is_none_or(|held| held != sealed)
+            {
                 self.store.put(subject::POLICY_KEY, sealed.into()).await?;
             }
             self.checked = Some((current.version, Instant::now()));

@@ -27,8 +27,15 @@ impl Copy {
     pub fn open(file: PathBuf, gateway: &str) -> Result<Copy> {
         let label = format!("# Published by {gateway} as version ");
         let text = fleet::read(&file)?.unwrap_or_default();
-        let version = text.lines().last().and_then(|line| line.strip_prefix(&label)?.parse().ok());
-        Ok(Copy { file, label, version: version.unwrap_or(0).into() })
+        let version = text
+            .lines()
+            .last()
+            .and_then(|line| line.strip_prefix(&label)?.parse().ok());
+        Ok(Copy {
+            file,
+            label,
+            version: version.unwrap_or(0).into(),
+        })
     }
 
     pub fn version(&self) -> i64 {
@@ -36,7 +43,10 @@ impl Copy {
     }
 
     fn replace(&self, Published { version, text }: Published) -> Result<()> {
-        ensure!(version >= self.version(), "it is older than the one in force");
+        ensure!(
+            version >= self.version(),
+            "it is older than the one in force"
+        );
         if version > self.version() {
             Layer::parse(Role::Fleet, &self.file, &text)?;
             fleet::write(&self.file, format!("{text}\n{}{version}\n", self.label))?;
@@ -54,7 +64,9 @@ impl Node {
         loop {
             let fetched = match bucket.direct_get_last_for_subject(subject::POLICY).await {
                 Ok(entry) => message::open(&self.gateway, subject::POLICY, &entry.payload)
-                    .and_then(|published| tokio::task::block_in_place(|| self.policy.replace(published)))
+                    .and_then(|published| {
+                        tokio::task::block_in_place(|| self.policy.replace(published))
+                    })
                     .context("refused the published policy"),
                 Err(error) if error.kind() == DirectGetErrorKind::NotFound => Ok(()),
                 Err(error) => Err(error).context("cannot fetch the published policy"),
