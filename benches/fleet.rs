@@ -23,6 +23,7 @@ use execgate::store::Store;
 use execgate::store::log::Decider;
 use rig::Fleet;
 use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
 
 const NODES: usize = 500;
 const RECORDS_EACH: usize = 400;
@@ -158,7 +159,7 @@ fn approval_round_trip(gateway: &Paths, nodes: &[Simulated], runtime: &Runtime) 
             started.elapsed()
         })
     };
-    let time = |asked| runtime.block_on(asked).unwrap();
+    let time = |asked: JoinHandle<Duration>| runtime.block_on(asked).unwrap();
     print_spread(
         "approval round trip, one at a time",
         nodes.iter().map(ask).map(time).collect(),

@@ -61,7 +61,10 @@ impl Login {
             .ignore_discovered_servers()
             .ping_interval(PING)
             .max_reconnects(1)
-            .event_callback(move |event| std::future::ready(drop(tell.send(event))));
+            .event_callback(move |event| {
+                let _ = tell.send(event);
+                std::future::ready(())
+            });
         if let Some(node) = &self.node {
             options = options.custom_inbox_prefix(subject::inbox(node));
         }

@@ -2,7 +2,6 @@
 
 #[path = "../common/mod.rs"]
 mod common;
-#[allow(dead_code, reason = "these tests need one provider")]
 #[path = "../reviewer/fake.rs"]
 mod fake;
 mod messages;
