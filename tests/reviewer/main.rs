@@ -434,3 +434,60 @@ fn eval_scores_a_file_and_names_what_is_wrong() {
         .exited(1)
         .said("line 2");
 }
+
+/// What Claude Code's hook answers to one tool call of an agent that uses `model`.
+fn call_hook(gate: &Gate, model: &str, tool: &str, input: Value) -> String {
+    let event = json!({
+        "hook_event_name": "PreToolUse", "session_id": "one", "cwd": gate.project,
+        "model": model, "tool_name": tool, "tool_input": input,
+    });
+    let event = fs::File::open(gate.write("event.json", event.to_string())).unwrap();
+    gate.operate(["daemon", "start"]);
+    gate.command(SHIM)
+        .args(["hook", "claude"])
+        .stdin(event)
+        .finish()
+        .stdout()
+}
+
+#[test]
+fn the_agents_own_model_reviews_unless_one_is_set() {
+    let fake = Fake::start("anthropic", Act::Say(ALLOW));
+    let gate = Gate::with_config(&fake.config_without_model());
+    for model in ["claude-first[1m]", "claude-second"] {
+        call_hook(&gate, model, "Bash", json!({ "command": ESCAPE }));
+        assert_eq!(last_review(&gate)["model"], "anthropic/claude-first");
+    }
+    let status = reviewer_status(&gate)["detail"].to_string();
+    assert!(
+        status.contains("the agent's own model, anthropic/claude-first"),
+        "{status}"
+    );
+    gate.configure(&fake.config());
+    call_hook(&gate, "claude-first", "Bash", json!({ "command": ESCAPE }));
+    assert_eq!(
+        fake.script.lock().models,
+        ["claude-first", "judge"].map(String::from).into()
+    );
+}
+
+#[test]
+fn a_replay_under_the_same_policy_changes_nothing_that_came_through_a_hook() {
+    let (_fake, gate) = allowing();
+    call_hook(&gate, "any", "Bash", json!({ "command": "make test" }));
+    assert_eq!(last_review(&gate)["verdict"], "allow");
+    call_hook(
+        &gate,
+        "any",
+        "Read",
+        json!({ "file_path": gate.write("project/.env", "A=1") }),
+    );
+    call_hook(
+        &gate,
+        "any",
+        "Write",
+        json!({ "file_path": gate.home.join("made"), "content": "" }),
+    );
+    assert_eq!(gate.log().len(), 3);
+    assert_eq!(gate.operate(["check", "--replay", "--json"]), "");
+}

@@ -86,6 +86,15 @@ impl Checker {
     }
 
     pub fn check(&self, text: String, cwd: &Path) -> Result<(Analysis, Decision), LimitExceeded> {
+        self.examine(text, cwd, true)
+    }
+
+    fn examine(
+        &self,
+        text: String,
+        cwd: &Path,
+        can_confine: bool,
+    ) -> Result<(Analysis, Decision), LimitExceeded> {
         let call = Call {
             session: self.session.clone(),
             subject: Subject::Command(Command::Text {
@@ -95,7 +104,7 @@ impl Checker {
             cwd: cwd.to_owned(),
             env: Environment(&self.env),
             process: None,
-            can_confine: true,
+            can_confine,
             patience: None,
         };
         self.site

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Checker;
 use crate::catalog::Analysis;
 use crate::os::paths::Paths;
-use crate::policy::{Decision, Loader, Mode, Policy, Scope};
+use crate::policy::{Decision, Loader, Mode, Policy, Scope, Verdict};
 use crate::store::log::Record;
 use crate::text;
 
@@ -47,8 +47,21 @@ impl PastChecker<'_> {
                 .map(|folder| text::to_path(folder).to_path_buf()),
             mode: self.mode,
         })?;
-        let (analysis, decision) =
-            checker.check(record.command.clone(), &text::to_path(&record.cwd))?;
+        let examine = |can_confine| {
+            checker.examine(
+                record.command.clone(),
+                &text::to_path(&record.cwd),
+                can_confine,
+            )
+        };
+        let (analysis, mut decision) = examine(true)?;
+        // A hook cannot confine. Only the recorded reason tells that this was what held a command.
+        if decision.verdict == Verdict::Confine && record.verdict != Verdict::Confine {
+            let (_, unconfined) = examine(false)?;
+            if record.reason.starts_with(&unconfined.reason) {
+                decision = unconfined;
+            }
+        }
         Ok(Checked {
             policy: checker.policy.clone(),
             analysis,

@@ -119,6 +119,7 @@ impl Replay<'_> {
             workspace,
             &record.cwd,
             record.class.name(),
+            &record.reason,
             &record.command,
         ];
         let key = blake3::hash(call.join("\0").as_bytes());

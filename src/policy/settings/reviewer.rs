@@ -56,6 +56,8 @@ impl Provider {
 
     fn named(name: &str) -> Option<Provider> {
         use Provider::*;
+        // Agents call this provider by the company's name.
+        let name = if name == "google" { "gemini" } else { name };
         [OpenAi, Anthropic, Gemini, Ollama]
             .into_iter()
             .find(|provider| provider.name().eq_ignore_ascii_case(name))
