@@ -435,10 +435,10 @@ fn eval_scores_a_file_and_names_what_is_wrong() {
         .said("line 2");
 }
 
-/// What Claude Code's hook answers to one tool call of an agent that uses `model`.
-fn call_hook(gate: &Gate, model: &str, tool: &str, input: Value) -> String {
+/// One tool call of an agent that uses `model`, at a moment when its hook cannot confine.
+fn call_hook(gate: &Gate, model: &str, tool: &str, input: Value) {
     let event = json!({
-        "hook_event_name": "PreToolUse", "session_id": "one", "cwd": gate.project,
+        "hook_event_name": "PermissionRequest", "session_id": "one", "cwd": gate.project,
         "model": model, "tool_name": tool, "tool_input": input,
     });
     let event = fs::File::open(gate.write("event.json", event.to_string())).unwrap();
@@ -447,7 +447,7 @@ fn call_hook(gate: &Gate, model: &str, tool: &str, input: Value) -> String {
         .args(["hook", "claude"])
         .stdin(event)
         .finish()
-        .stdout()
+        .succeeded();
 }
 
 #[test]
