@@ -2,11 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{BufReader, Read, Seek};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use nix::unistd::geteuid;
 use serde::de::DeserializeOwned;
 
 use super::control::{Control, UNDER_THE_GATE};
@@ -15,6 +18,7 @@ use crate::os::paths::{self, Paths};
 use crate::os::process::Process;
 use crate::wire::{Reply, Request, frame, place};
 
+const SYSTEM_IS_DOWN: &str = "the system's daemon is not running; root can start it with";
 const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(2);
 const LONGEST_DAEMON_LOG: u64 = 4 << 20;
@@ -71,12 +75,13 @@ pub fn start(paths: &Paths) -> Result<bool> {
     if is_listening(paths) {
         return Ok(false);
     }
-    if paths.system {
-        bail!(
-            "the system's daemon is not running; an administrator can start it with `systemctl start execgate`"
-        );
+    let has_systemd = || Path::new("/run/systemd/system").exists();
+    match paths.system {
+        false => paths.create_state()?,
+        true if has_systemd() => bail!("{SYSTEM_IS_DOWN} `systemctl start execgate`"),
+        true if !geteuid().is_root() => bail!("{SYSTEM_IS_DOWN} `execgate daemon start`"),
+        true => {}
     }
-    paths.create_state()?;
     let mut log =
         open_log(paths).with_context(|| format!("cannot open {}", paths.daemon_log().display()))?;
     let log_start = log.metadata()?.len();
@@ -92,6 +97,11 @@ pub fn start(paths: &Paths) -> Result<bool> {
             std::env::join_paths(Environment(&environment::own()).real_path())?,
         )
         .env_remove("SHELL");
+    if paths.system {
+        daemon
+            .env_clear()
+            .env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    }
     daemon
         .stdin(Stdio::null())
         .stdout(Stdio::null())
@@ -149,5 +159,8 @@ fn open_log(paths: &Paths) -> std::io::Result<File> {
         .create(true)
         .read(true)
         .append(true)
+        .mode(0o640)
+        // Root opens it in the folder of a system's daemon.
+        .custom_flags(libc::O_NOFOLLOW)
         .open(path)
 }

@@ -13,9 +13,10 @@ use super::case::{Call, Subject};
 use super::pipeline::{Ending, HEARTBEAT};
 use super::session::{Kind, Run, Session};
 pub use super::shim_folders::Pin;
-use super::{Gate, Health};
+use super::{Gate, Health, system};
 use crate::approval::{Answer, Approver, State, Stored};
 use crate::catalog::{Class, Command};
+use crate::os::account;
 use crate::os::environment::Environment;
 use crate::os::process::Peer;
 use crate::policy::{Scope, Verdict};
@@ -87,7 +88,10 @@ impl Gate {
     ) -> Option<Reply> {
         let answer = serde_json::from_slice(json)
             .map_err(Into::into)
-            .and_then(|control| self.control(peer, control, socket));
+            .and_then(|control| {
+                self.authorize(peer, &control)?;
+                account::as_daemon(|| self.control(peer, control, socket))
+            });
         encode(answer).ok()
     }
 
@@ -97,7 +101,6 @@ impl Gate {
         control: Control,
         socket: &UnixStream,
     ) -> Result<Value> {
-        self.authorize(peer, &control)?;
         Ok(match control {
             Control::Status => to_value(self.status()?)?,
             Control::Pending => to_value(
@@ -120,20 +123,15 @@ impl Gate {
                 home,
                 env,
             } => {
-                let session = Session::new(
-                    peer.process.id,
-                    Kind::Run(run),
-                    peer.uid,
-                    scope,
-                    home,
-                    Environment(&env),
-                )?;
+                let (root, kind, env) = (peer.process.id, Kind::Run(run), Environment(&env));
+                let session =
+                    account::as_caller(|| Session::new(root, kind, peer.uid, scope, home, env))?;
                 to_value(self.sessions.add(session)?)?
             }
             Control::Guard => {
                 let session = self.guarded_by(peer)?;
                 send(socket, &())?;
-                to_value(self.serve_guard(&session, socket)?)?
+                to_value(account::as_caller(|| self.serve_guard(&session, socket))?)?
             }
             Control::Channels(control) => self.channels.control(self, control)?,
             Control::Fleet(control) => self.fleet.control(self, control)?,
@@ -141,6 +139,15 @@ impl Gate {
     }
 
     fn authorize(&self, peer: &Peer, control: &Control) -> Result<()> {
+        match control {
+            Control::Status | Control::Guard => {}
+            Control::Shims(Pin { scope, .. }) | Control::Run { scope, .. } => {
+                self.ensure_permitted(scope)?
+            }
+            _ => account::caller()
+                .iter()
+                .try_for_each(system::ensure_approver)?,
+        }
         if matches!(control, Control::Status | Control::Pending | Control::Guard) {
             return Ok(());
         }
@@ -178,7 +185,9 @@ impl Gate {
         Ok(())
     }
 
+    /// An agent's account hears only about the policy and its own sessions.
     fn status(&self) -> Result<Status> {
+        let outsider = account::caller().filter(|caller| !system::is_approver(caller));
         let mut health = Vec::new();
         match self.policies.current(&Scope::default()) {
             Ok(policy) => {
@@ -195,6 +204,7 @@ impl Gate {
                 .into_iter()
                 .chain(self.fleet.health()),
         );
+        health.retain(|part| outsider.is_none() || part.name == "policy");
         Ok(Status {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -205,6 +215,11 @@ impl Gate {
                 .sessions
                 .all()
                 .iter()
+                .filter(|session| {
+                    outsider
+                        .as_ref()
+                        .is_none_or(|caller| caller.uid == session.uid)
+                })
                 .map(|session| session.scope.clone())
                 .collect(),
             health,

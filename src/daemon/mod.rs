@@ -19,6 +19,7 @@ mod sessions;
 mod settle;
 mod shell_call;
 mod shim_folders;
+mod system;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

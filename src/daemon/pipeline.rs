@@ -9,6 +9,7 @@ use super::Gate;
 use super::case::{Call, Case, Subject};
 use super::refusal::Refusal;
 use crate::catalog::{Class, Command, Kind, Program};
+use crate::os::account;
 use crate::os::process::next_start_time;
 use crate::policy::{Policy, Verdict, rules_to_save};
 use crate::shell::Word;
@@ -260,7 +261,7 @@ impl Gate {
         waiter: &mut dyn Waiter,
         work: impl Future<Output = T>,
     ) -> Option<T> {
-        self.runtime.block_on(async {
+        let wait = async {
             let mut work = std::pin::pin!(work);
             loop {
                 let done = tokio::time::timeout(HEARTBEAT, &mut work).await.ok();
@@ -269,7 +270,9 @@ impl Gate {
                     return done.filter(|_| is_there);
                 }
             }
-        })
+        };
+        // Keys, hooks and new threads are the daemon's.
+        account::as_daemon(|| self.runtime.block_on(wait))
     }
 }
 

@@ -11,10 +11,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::pipeline::Waiter;
 use super::{ANALYSIS_STACK, Gate};
+use crate::os::account;
 use crate::os::paths::{Paths, create_private_folder};
 use crate::os::process::Peer;
 use crate::wire::{REFUSED, Reply, Request, frame, place};
@@ -23,13 +26,18 @@ const LOCK_FILE: &str = "daemon.lock";
 /// `is_running` holds the lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_millis(200);
 const MAX_CONNECTIONS: usize = 4096;
+/// On a system install, so that no account can shut out the approvers.
+const MAX_CONNECTIONS_PER_ACCOUNT: usize = 1024;
 const SPARE_THREADS: usize = 4;
 /// The time a client has to send its request, and to take each reply.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
 const ACCEPT_BACK_OFF: Duration = Duration::from_millis(20);
 
 /// Serves until a signal or an operator ends it.
-pub fn run(paths: Paths) -> Result<()> {
+pub fn run(mut paths: Paths) -> Result<()> {
+    if paths.system {
+        super::system::take_account(&mut paths)?;
+    }
     paths.create_state()?;
     let _only_instance = lock(&paths)?;
     crate::os::spawn::raise_descriptor_limit();
@@ -46,6 +54,7 @@ pub fn run(paths: Paths) -> Result<()> {
         listener,
         threads: 0.into(),
         idle: 0.into(),
+        connections: Mutex::default(),
     })
     .add_thread()?;
     let housekeeper = gate.clone();
@@ -120,6 +129,8 @@ struct Server {
     listener: UnixListener,
     threads: AtomicUsize,
     idle: AtomicUsize,
+    /// By uid.
+    connections: Mutex<FxHashMap<u32, usize>>,
 }
 
 impl Server {
@@ -153,14 +164,14 @@ impl Server {
                     REFUSED,
                     format_args!("nothing was run: {error}"),
                 )),
-                _ => catch_unwind(AssertUnwindSafe(|| serve(&self.gate, &socket))).unwrap_or_else(
-                    |_| {
+                _ => {
+                    catch_unwind(AssertUnwindSafe(|| serve(&self, &socket))).unwrap_or_else(|_| {
                         Some(Reply::failure(
                             REFUSED,
                             "nothing was run: a fault in the daemon; see its log",
                         ))
-                    },
-                ),
+                    })
+                }
             };
             if let Some(reply) = reply {
                 let _ = frame::write(&socket, &reply);
@@ -179,7 +190,27 @@ impl Server {
     }
 }
 
-fn serve(gate: &Arc<Gate>, mut socket: &UnixStream) -> Option<Reply> {
+/// One of an account's connections.
+struct Seat<'a>(&'a Server, u32);
+
+impl Seat<'_> {
+    fn take(server: &Server, uid: u32) -> Option<Seat<'_>> {
+        let mut connections = server.connections.lock();
+        let taken = connections.entry(uid).or_default();
+        (*taken < MAX_CONNECTIONS_PER_ACCOUNT || !server.gate.paths.system).then(|| {
+            *taken += 1;
+            Seat(server, uid)
+        })
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        *self.0.connections.lock().entry(self.1).or_insert(1) -= 1;
+    }
+}
+
+fn serve(server: &Server, mut socket: &UnixStream) -> Option<Reply> {
     let refuse = |why: &dyn std::fmt::Display| {
         Some(Reply::failure(
             REFUSED,
@@ -187,8 +218,14 @@ fn serve(gate: &Arc<Gate>, mut socket: &UnixStream) -> Option<Reply> {
         ))
     };
     // The client is still writing, so this costs it no time.
-    let peer = Peer::of(socket);
+    let (gate, peer) = (&server.gate, Peer::of(socket));
     socket.set_write_timeout(Some(CLIENT_PATIENCE)).ok()?;
+    let uid = peer.as_ref().map_or(u32::MAX, |peer| peer.uid);
+    let Some(_seat) = Seat::take(server, uid) else {
+        return refuse(&format_args!(
+            "this account has {MAX_CONNECTIONS_PER_ACCOUNT} connections open already"
+        ));
+    };
     let request = match frame::read(BufReader::new(Impatient {
         socket,
         since: Instant::now(),
@@ -198,15 +235,19 @@ fn serve(gate: &Arc<Gate>, mut socket: &UnixStream) -> Option<Reply> {
         Err(_) => return None,
     };
     let peer = match peer {
-        Ok(peer) if gate.paths.system || peer.uid == gate.sessions.own_uid => peer,
-        Ok(_) => return refuse(&"this gate belongs to another user"),
+        Ok(peer) => peer,
         Err(error) => return refuse(&format_args!("cannot tell which process asks: {error}")),
     };
-    match request {
+    let caller = match gate.account_of(&peer, socket) {
+        Ok(caller) => caller,
+        Err(error) => return refuse(&error),
+    };
+    let reply = account::serving(caller.as_ref(), || match request {
         Request::Exec(exec) => Some(gate.serve_exec(&peer, &exec, &mut socket)),
         Request::Hook(hook) => Some(gate.serve_hook(&peer, &hook, &mut socket)),
         Request::Control(json) => gate.serve_control(&peer, &json, socket),
-    }
+    });
+    reply.unwrap_or_else(|error| refuse(&format_args!("cannot see files as the caller: {error}")))
 }
 
 impl Waiter for &UnixStream {

@@ -11,13 +11,16 @@ use rustc_hash::FxHashMap;
 
 use super::guard::Promises;
 use super::session::{Kind, Session};
-use super::shim_folders::Pin;
+use super::shim_folders::{Pin, Pinned};
+use super::system;
+use crate::os::account;
 use crate::os::environment::{self, Environment};
 use crate::os::paths::Paths;
 use crate::os::process::{Peer, Process, ProcessId, boot_id};
 use crate::policy::{Scope, is_shell_name};
 use crate::store::Store;
 use crate::store::log::Approved;
+use crate::wire::place;
 
 /// How far back in the log a restarted daemon looks for commands that still run.
 const RESTORED_RECORDS: u32 = 10_000;
@@ -27,6 +30,7 @@ pub struct Sessions {
     pub own_uid: u32,
     pub promises: Promises,
     home: PathBuf,
+    system_state: Option<PathBuf>,
     boot: String,
     store: Arc<Store>,
     known: Mutex<Known>,
@@ -83,6 +87,7 @@ impl Sessions {
             own_uid,
             promises: Promises::default(),
             home,
+            system_state: paths.system.then(|| paths.state.clone()),
             boot,
             store,
             known: Mutex::new(known),
@@ -166,21 +171,49 @@ impl Sessions {
             Some((agent, folder)) => (agent, Kind::Agent, folder, agent.environment()?),
             None => {
                 let caller = above.first().unwrap_or(&peer.process);
+                let env = match self.system_state {
+                    Some(_) => caller.environment().unwrap_or_default(),
+                    None => environment::own(),
+                };
                 (
                     caller,
                     Kind::Caller(folder.to_owned()),
                     folder.to_owned(),
-                    environment::own(),
+                    env,
                 )
             }
         };
-        let pin = Pin::read(&folder)?.unwrap_or_default();
+        let pin = self.pin_of(&folder, peer)?.unwrap_or_default();
         let scope = Scope {
             agent: pin.scope.agent.or_else(|| Some(root.name.clone())),
             ..pin.scope
         };
-        let home = pin.home.unwrap_or_else(|| self.home.clone());
+        let own_home = || {
+            self.system_state
+                .as_ref()
+                .and_then(|_| system::home_of(peer.uid))
+        };
+        let home = pin
+            .home
+            .or_else(own_home)
+            .unwrap_or_else(|| self.home.clone());
         Session::new(root.id, kind, peer.uid, scope, home, Environment(&env))
+    }
+
+    /// On a system install, only a folder that the daemon made for this account counts.
+    fn pin_of(&self, folder: &Path, peer: &Peer) -> Result<Option<Pin>> {
+        let Some(state) = &self.system_state else {
+            return Ok(Pinned::read(folder)?.map(|pinned| pinned.pin));
+        };
+        if place::state_of_shim_folder(folder) != Some(state) {
+            return Ok(None);
+        }
+        let pinned = account::as_daemon(|| Pinned::read(folder))?;
+        anyhow::ensure!(
+            (pinned.iter().flat_map(|it| &it.account)).all(|account| account.uid == peer.uid),
+            "these shims are another account's; run `execgate env` as the agent's user"
+        );
+        Ok(pinned.map(|pinned| pinned.pin))
     }
 
     /// The process and its children get only the second look: from now on, or under the guard

@@ -13,6 +13,7 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::os::account::{self, Account};
 use crate::os::paths::{self, Paths};
 use crate::policy::Scope;
 use crate::wire::place;
@@ -29,13 +30,19 @@ pub struct Pin {
     pub home: Option<PathBuf>,
 }
 
-impl Pin {
-    pub fn of(folder: &Path) -> Option<Pin> {
-        Pin::read(folder).ok()?
-    }
+/// A pin as its folder holds it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pinned {
+    #[serde(flatten)]
+    pub pin: Pin,
+    /// On a system install, the account that asked for the folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<Account>,
+}
 
+impl Pinned {
     /// `None` for a folder without one. One that cannot be read could hold a stricter mode.
-    pub fn read(folder: &Path) -> Result<Option<Pin>> {
+    pub fn read(folder: &Path) -> Result<Option<Pinned>> {
         let file = folder.join(PIN_FILE);
         match fs::read(&file) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
@@ -52,11 +59,14 @@ pub struct ShimFolders {
     watcher: Mutex<Option<RecommendedWatcher>>,
 }
 
+/// A folder of programs, and the account that looks at it.
+type Source = (PathBuf, Option<Account>);
+
 struct Links {
     shim: PathBuf,
-    folders: HashMap<PathBuf, Pin>,
+    folders: HashMap<PathBuf, Pinned>,
     /// The folders of programs, as they were when last read.
-    stamps: HashMap<PathBuf, Option<(u64, SystemTime)>>,
+    stamps: HashMap<Source, Option<(u64, SystemTime)>>,
 }
 
 impl ShimFolders {
@@ -68,7 +78,7 @@ impl ShimFolders {
             .flatten()
             .map(|entry| entry.path());
         let folders = existing
-            .filter_map(|folder| Some((folder.clone(), Pin::of(&folder)?)))
+            .filter_map(|folder| Some((folder.clone(), Pinned::read(&folder).ok()??)))
             .collect();
         let links = Arc::new(Mutex::new(Links {
             shim: paths::executable("execgate-shim")?,
@@ -92,7 +102,12 @@ impl ShimFolders {
     /// The folder for this pin, complete.
     pub fn provide(&self, mut pin: Pin) -> Result<PathBuf> {
         pin.path.retain(|folder| folder.is_absolute());
-        let json = serde_json::to_vec(&pin)?;
+        let account = account::caller();
+        account::as_daemon(|| self.create(Pinned { pin, account }))
+    }
+
+    fn create(&self, pinned: Pinned) -> Result<PathBuf> {
+        let json = serde_json::to_vec(&pinned)?;
         let folder = self.root.join(&blake3::hash(&json).to_hex()[..10]);
         let mut links = self.links.lock();
         ensure!(
@@ -100,7 +115,12 @@ impl ShimFolders {
             "{} is missing; install execgate again",
             links.shim.display()
         );
-        let has_room = links.folders.len() < MAX_FOLDERS || links.folders.contains_key(&folder);
+        let uid = |pinned: &Pinned| pinned.account.as_ref().map(|account| account.uid);
+        let own = links
+            .folders
+            .values()
+            .filter(|other| uid(other) == uid(&pinned));
+        let has_room = own.count() < MAX_FOLDERS || links.folders.contains_key(&folder);
         ensure!(
             has_room,
             "there are {MAX_FOLDERS} shim folders; stop the daemon and remove unused ones from {}",
@@ -108,19 +128,19 @@ impl ShimFolders {
         );
         let create = || {
             fs::create_dir_all(&folder)?;
-            links.update(&folder, &pin)?;
-            if Pin::of(&folder).is_none() {
+            links.update(&folder, &pinned)?;
+            if !matches!(Pinned::read(&folder), Ok(Some(_))) {
                 paths::replace_file(&folder.join(PIN_FILE), &json)?;
             }
-            // The state folder above decides who gets this far.
+            // Other accounts can get this far, and must not learn what one has installed.
             [&self.root, &folder].into_iter().try_for_each(|folder| {
-                fs::set_permissions(folder, fs::Permissions::from_mode(0o755))
+                fs::set_permissions(folder, fs::Permissions::from_mode(0o711))
             })
         };
         create().with_context(|| format!("cannot make the shim folder {}", folder.display()))?;
-        links.folders.insert(folder.clone(), pin.clone());
+        links.folders.insert(folder.clone(), pinned.clone());
         drop(links);
-        self.watch(&pin.path);
+        self.watch(&pinned.pin.path);
         Ok(folder)
     }
 
@@ -142,22 +162,33 @@ impl ShimFolders {
 impl Links {
     /// Updates what covers a folder of programs that has changed, and gives those folders.
     fn refresh(&mut self) -> Vec<PathBuf> {
-        let sources: HashSet<&PathBuf> = self.folders.values().flat_map(|pin| &pin.path).collect();
+        let sources: HashSet<Source> = (self.folders.values())
+            .flat_map(|pinned| {
+                pinned
+                    .pin
+                    .path
+                    .iter()
+                    .map(|it| (it.clone(), pinned.account.clone()))
+            })
+            .collect();
         let mut changed = Vec::new();
         for source in sources {
-            let stamp = fs::metadata(source)
+            let stamp = account::serving(source.1.as_ref(), || fs::metadata(&source.0))
+                .flatten()
                 .ok()
                 .and_then(|folder| Some((folder.ino(), folder.modified().ok()?)));
             if self.stamps.insert(source.clone(), stamp) != Some(stamp) {
-                changed.push(source.clone());
+                changed.push(source.0);
             }
         }
-        for (folder, pin) in self
-            .folders
-            .iter()
-            .filter(|(_, pin)| pin.path.iter().any(|source| changed.contains(source)))
-        {
-            if let Err(error) = self.update(folder, pin) {
+        for (folder, pinned) in self.folders.iter().filter(|(_, pinned)| {
+            pinned
+                .pin
+                .path
+                .iter()
+                .any(|source| changed.contains(source))
+        }) {
+            if let Err(error) = self.update(folder, pinned) {
                 tracing::warn!("cannot update the shims in {}: {error}", folder.display());
             }
         }
@@ -165,10 +196,10 @@ impl Links {
     }
 
     /// A file that is not executable yet gets its link too: it is usually about to be.
-    fn update(&self, folder: &Path, pin: &Pin) -> std::io::Result<()> {
+    fn update(&self, folder: &Path, pinned: &Pinned) -> std::io::Result<()> {
         let mut wanted: HashSet<OsString> = ["execgate-sh".into()].into();
-        for source in &pin.path {
-            match fs::read_dir(source) {
+        for source in &pinned.pin.path {
+            match account::serving(pinned.account.as_ref(), || fs::read_dir(source))? {
                 Ok(entries) => {
                     let files = entries
                         .flatten()

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod account;
 pub mod confine;
 pub mod environment;
 pub mod guard;

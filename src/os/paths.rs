@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ use super::environment::{self, Environment};
 use crate::wire::place;
 
 pub const HOST_CONFIG: &str = "/etc/execgate";
+pub const DAEMON_USER: &str = "execgate";
 const PIN_FILE: &str = "paths.json";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -140,19 +141,47 @@ pub fn real(path: &Path) -> PathBuf {
 }
 
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+    // There it is root's, and the system's daemon has to get through.
+    let mode = if is_system_config(folder) {
+        0o711
+    } else {
+        0o700
+    };
+    DirBuilder::new().recursive(true).mode(mode).create(folder)
+}
+
+/// Makes a file that every account can read, unless it is there already.
+pub fn create_public_file(file: &Path) -> io::Result<()> {
+    match fs::File::create_new(file) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        new => new?.set_permissions(fs::Permissions::from_mode(0o644)),
+    }
+}
+
+fn is_system_config(path: &Path) -> bool {
+    path.starts_with(HOST_CONFIG) && place::system_state().is_some()
 }
 
 /// Writes a file so that a reader or a crash sees the old content or the new, never a part.
-/// A link is followed and permissions are kept; a new file is private.
+/// A link is followed and permissions are kept; a new file is private. On a system install,
+/// that is to the daemon, and the policy is public.
 pub fn replace_file(file: &Path, content: &[u8]) -> io::Result<()> {
     let file = real(file);
     let folder = file.parent().unwrap_or(Path::new("."));
     create_private_folder(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(content)?;
+    let is_system = is_system_config(&file);
+    if is_system && file.ends_with("config.toml") {
+        create_public_file(&file)?;
+    }
     if let Ok(old) = fs::metadata(&file) {
+        if nix::unistd::geteuid().is_root() {
+            fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+        }
         draft.as_file().set_permissions(old.permissions())?;
+    } else if is_system && let Some(daemon) = nix::unistd::User::from_name(DAEMON_USER)? {
+        fchown(draft.as_file(), Some(daemon.uid.as_raw()), None)?;
     }
     draft.as_file().sync_all()?;
     draft.persist(&file)?;

@@ -113,7 +113,8 @@ impl Gate {
     }
 
     pub async fn review(&self, case: &Case<'_>) -> Reviewed {
-        let (packet, session) = (case.packet(&self.host), &case.call.session);
+        let packet = crate::os::account::as_caller(|| case.packet(&self.host));
+        let session = &case.call.session;
         if let Some(withheld) = self.unless_rephrased(&packet, &session.id) {
             return withheld;
         }
