@@ -42,15 +42,12 @@ pub fn spawn(plan: &Plan, mounts: &[Mount], socket: UnixStream) -> io::Result<Ch
             Access::Blank => {
                 command.args(["--ro-bind-data", &pass(File::open("/dev/null")?.into())?])
             }
-            Access::Hide if file.is_dir() => command.arg("--tmpfs"),
+            // Far cheaper than a read-only mount, and nothing written here would last.
+            Access::Hide if file.is_dir() => command.args(["--perms", "0555", "--tmpfs"]),
             // This mount permits no devices, so opening the file fails.
             Access::Hide => command.args(["--ro-bind", "/dev/null"]),
         };
         command.arg(path);
-    }
-    let is_emptied = |mount: &&Mount| mount.access == Access::Hide && mount.file.is_dir();
-    for mount in mounts.iter().filter(is_emptied) {
-        command.arg("--remount-ro").arg(&mount.path);
     }
     command.arg("--chdir").arg(env::current_dir()?);
     command.arg("--").arg(env::current_exe()?);

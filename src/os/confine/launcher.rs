@@ -67,14 +67,12 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
     let enforce = || layout.watched.iter().for_each(|name| name.enforce(attic));
     let relief = Relief::start(&init, &enforce)?;
     let ended = frame::write(&init, &start).and_then(|()| attend(&init, &signals, &enforce));
-    let is_over = ended.as_ref().is_ok_and(|ended| !ended.left_children);
-    if is_over {
-        relief.dismiss()?;
-    } else {
-        // It would hold the caller's pipes for as long as anything runs inside.
-        bubblewrap.kill()?;
-    }
+    // It would hold the caller's pipes until the last child and the namespaces are gone.
+    bubblewrap.kill()?;
     enforce();
+    if ended.as_ref().is_ok_and(|ended| !ended.left_children) {
+        relief.dismiss()?;
+    }
     bubblewrap.wait()?;
     let ended = ended.map_err(|error| match error.kind() {
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
