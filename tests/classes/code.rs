@@ -15,6 +15,7 @@ fn a_wrapper_is_judged_by_what_it_runs() {
         busybox sh -c 'rm -rf src'
         bash <<< 'rm -rf src'
         echo 'rm -rf src' | sh
+        echo 'rm -rf src' | xargs sh -c
         echo cm0K | base64 -d | sh
         find src -exec sh -c 'rm -rf {}' \;
         parallel sh -c 'git clean -fd' ::: a

@@ -72,7 +72,7 @@ impl Call<'_, '_> {
         };
         if let Printed::Text(text) = self.input().printed
             && from_input
-            && !command.is_empty()
+            && command.last().is_some_and(|last| !expects_text(last))
             && !text.contains(['"', '\'', '\\', '\0'])
             && arguments
                 .flags
@@ -242,4 +242,9 @@ pub fn substitute(word: &Word, placeholder: &str, item: &Word) -> Word {
             ..Unknown::default()
         },
     })
+}
+
+/// Whether it is a shell's `-c`, so that the input would become commands.
+fn expects_text(word: &Word) -> bool {
+    known(word).is_some_and(|flags| flags.starts_with('-') && flags.ends_with('c'))
 }
