@@ -208,19 +208,28 @@ fn reviewer(gate: Arc<Gate>) -> Reviewer {
 }
 
 impl Gate {
-    pub async fn review_here_or_at_gateway(&self, case: &Case<'_>, binding: &str) -> Reviewed {
-        if !case.policy.file().is_node() {
-            return self.review(case).await;
-        }
-        let Some(Role::Node(node)) = self.fleet.role() else {
-            return Reviewed::failed(NOT_JOINED);
-        };
-        let packet = case.packet(&node.name);
-        match self.unless_rephrased(&packet, &case.call.session.id) {
-            Some(withheld) => withheld,
-            None => {
-                node.review(packet, binding, case.call.patience.unwrap_or(Duration::MAX))
-                    .await
+    pub fn review_here_or_at_gateway(
+        &self,
+        case: &Case<'_>,
+        binding: &str,
+    ) -> impl Future<Output = Reviewed> {
+        // Scripts are read now, while this thread has only the caller's rights.
+        let packet = case
+            .policy
+            .file()
+            .is_node()
+            .then(|| case.packet(&self.host));
+        async move {
+            let Some(packet) = packet else {
+                return self.review(case).await;
+            };
+            let Some(Role::Node(node)) = self.fleet.role() else {
+                return Reviewed::failed(NOT_JOINED);
+            };
+            let patience = case.call.patience.unwrap_or(Duration::MAX);
+            match self.unless_rephrased(&packet, &case.call.session.id) {
+                Some(withheld) => withheld,
+                None => node.review(packet, binding, patience).await,
             }
         }
     }

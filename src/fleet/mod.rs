@@ -14,6 +14,7 @@ pub mod subject;
 
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -29,6 +30,15 @@ pub fn folder(paths: &Paths) -> PathBuf {
 /// The policy that a gateway publishes.
 pub fn policy_source(paths: &Paths) -> PathBuf {
     paths.config.join("fleet-policy.toml")
+}
+
+/// Makes a policy file unless it is there. With a system install, other accounts have to read it.
+pub fn create_policy_file(file: &Path, text: &str) -> Result<()> {
+    if !file.exists() {
+        write(file, text)?;
+        fs::set_permissions(file, fs::Permissions::from_mode(0o644))?;
+    }
+    Ok(())
 }
 
 /// `None` if the file does not exist.

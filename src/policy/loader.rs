@@ -190,10 +190,19 @@ impl Loader {
             (Ok(catalog), last_good) => last_good.insert(Arc::new(catalog)).clone(),
             (Err(error), last_good) => fall_back(last_good.clone(), error, &mut stale)?,
         };
-        Ok(Policy {
-            stale,
-            ..Policy::new(layers, catalog, scope)
-        })
+        let resolve = |scope: &Scope| Policy::new(layers.clone(), catalog.clone(), scope);
+        let mut policy = resolve(scope);
+        // On a shared host the policy is not the caller's, so `--mode` can only tighten it.
+        if self.paths.system && scope.mode.is_some() {
+            let unchosen = resolve(&Scope {
+                mode: None,
+                ..scope.clone()
+            });
+            if unchosen.mode.value < policy.mode.value {
+                policy = unchosen;
+            }
+        }
+        Ok(Policy { stale, ..policy })
     }
 
     fn files(

@@ -249,6 +249,26 @@ fn a_backlog_that_is_larger_than_a_message_arrives_whole() {
 }
 
 #[test]
+fn retention_on_a_node_spares_what_is_not_shipped() {
+    let mut fleet = Fleet::new();
+    let node = Gate::with_config("[log]\nkeep_records = 1\n");
+    fleet.enrol("a", &node);
+    let agent = node.gateway();
+    agent.sh("echo shipped").finish().succeeded();
+    wait_for_status(&node, "records to ship: 0");
+    fleet.kill_server();
+    for _ in 0..3 {
+        agent.sh("echo waiting").finish().succeeded();
+    }
+    // The log is tidied soon after a start.
+    node.operate(["daemon", "restart"]);
+    wait_for("the tidying", || (node.log().len() < 4).then_some(()));
+    fleet.start_server();
+    wait_for_status(&node, "records to ship: 0");
+    assert_eq!(fleet.log_of("a").len(), 4);
+}
+
+#[test]
 fn the_gateways_reviewer_clears_a_nodes_miss_but_never_sees_danger() {
     let model = fake::Fake::start("openai", fake::Act::Say(fake::ALLOW));
     let mut fleet = Fleet::around(Gate::with_config(&model.config()));

@@ -16,7 +16,7 @@ use crate::fleet::credentials::{Credentials, check_name};
 use crate::fleet::gateway::{POLICY_TEMPLATE, Standing};
 use crate::fleet::registry::{NO_FLEET, Registry};
 use crate::fleet::{self, server};
-use crate::os::paths::{Paths, create_private_folder};
+use crate::os::paths::Paths;
 use crate::text::visible_line;
 
 /// Beside 4222, on which a packaged NATS server may be listening already.
@@ -93,11 +93,7 @@ impl Init {
         );
         let (host, port) = self.address;
         let listen = self.listen.unwrap_or((interface_for(&host), port).into());
-        if !policy.exists() {
-            create_private_folder(&paths.config)
-                .and_then(|()| fs::write(&policy, POLICY_TEMPLATE))
-                .with_context(|| format!("cannot write {}", policy.display()))?;
-        }
+        fleet::create_policy_file(&policy, POLICY_TEMPLATE)?;
         as_daemon(paths, || {
             Registry::init(&folder, format!("{host}:{port}"), listen)
         })?;

@@ -26,6 +26,7 @@ pub struct Copy {
 impl Copy {
     pub fn open(file: PathBuf, gateway: &str) -> Result<Copy> {
         let label = format!("# Published by {gateway} as version ");
+        fleet::create_policy_file(&file, "")?;
         let text = fleet::read(&file)?.unwrap_or_default();
         let version = text
             .lines()
