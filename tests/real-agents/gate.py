@@ -44,6 +44,7 @@ class Gate:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
+            check=False,
             timeout=LONGEST_TURN,
         )
         assert done.returncode == 0, f"{argv} failed:\n{done.stdout}\n{done.stderr}"
@@ -67,7 +68,9 @@ class Gate:
             time.sleep(self.thinking_time)
             self.run(["execgate", "approve", request["id"]])
 
-    def turn(self, agent: Agent, way: Way, script: list[Call], argv: Sequence[str] = ()) -> list[str]:
+    def turn(
+        self, agent: Agent, way: Way, script: list[Call], argv: Sequence[str] = ()
+    ) -> list[str]:
         """What the model is told about each call of the script."""
         with Model([*script, *agent.closing]) as model:
             start = agent.start(model.url, self.project)

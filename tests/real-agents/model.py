@@ -67,7 +67,9 @@ def responses(call: Call | None, name: str) -> list[Json]:
 
 
 def gemini(call: Call | None) -> Json:
-    part = {"functionCall": {"name": call.tool, "args": call.arguments}} if call else None
+    part: Json | None = (
+        {"functionCall": {"name": call.tool, "args": call.arguments}} if call else None
+    )
     content = {"role": "model", "parts": [part or {"text": "done"}]}
     return {"candidates": [{"content": content, "finishReason": "STOP"}]}
 

@@ -108,6 +108,24 @@ class Agents(unittest.TestCase):
         self.assertEqual(gate.asked, ["touch ../escaped"])
         self.assertTrue((gate.home / "escaped").exists(), results)
 
+    def test_openclaw_gateway_under_run(self) -> None:
+        gate = self.gate(RULES)
+        with Model([OPENCLAW.shell(command) for command in (READ, MISS, DENIED)]) as model:
+            start = OPENCLAW.start(model.url, gate.project)
+            ((file, config),) = start.files.items()
+            gateway = {"mode": "local", "auth": {"mode": "token", "token": "scripted"}}
+            gate.write(file, json.dumps(json.loads(config) | {"gateway": gateway}))
+            argv = ["execgate", "run", "--", "openclaw", "gateway", "run"]
+            with Terminal(argv, gate.home, gate.env | start.env) as terminal:
+                terminal.wait_until(lambda: "ready" in terminal.screen)
+                gate.run([word for word in start.argv if word != "--local"], start.env)
+            model.shutdown()
+        self.assertEqual(gate.asked, [MISS], model.results)
+        self.assertIn("a line of notes", model.results[0])
+        self.assertEqual((gate.project / "ran.txt").read_text(), "once\n")
+        self.assertIn("matches the deny rule", model.results[2])
+        self.assertEqual({record["agent"] for record in gate.listing("log")}, {"openclaw/main"})
+
     def test_openclaw_waits_for_a_slow_answer_and_names_its_agent(self) -> None:
         gate = self.gate('[agents."openclaw/main".tools]\ndeny = ["read"]\n')
         gate.thinking_time = 12

@@ -3,12 +3,14 @@
 import os
 import pty
 import select
+import signal
 import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
-PATIENCE = 120
+PATIENCE = 300
 
 
 class Terminal:
@@ -30,10 +32,10 @@ class Terminal:
             else:
                 os.write(self.own, keys.encode())
 
-    def __enter__(self) -> "Terminal":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.kill()
+        os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         os.close(self.own)

@@ -25,7 +25,9 @@ def ask(event: dict[str, object]) -> str:
     import json
     import subprocess
 
-    done = subprocess.run(HOOK, input=json.dumps(event), capture_output=True, text=True)
+    done = subprocess.run(
+        HOOK, input=json.dumps(event), capture_output=True, text=True, check=False
+    )
     if done.returncode != 0:
         raise PermissionError(done.stderr or "execgate: nothing was run: its hook failed")
     return done.stdout
