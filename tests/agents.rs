@@ -276,6 +276,20 @@ fn what_an_unseen_shell_becomes_is_not_housekeeping() {
 }
 
 #[test]
+fn approving_an_agents_start_approves_none_of_its_commands() {
+    for name in ["codex", "mini"] {
+        let gate = Gate::new();
+        let script = gate.script(&format!("bin/{name}"), "bash -c 'touch x'; exit\n");
+        let shell = Agent::disguised(&gate, name, "other");
+        let start = ["sh", script.to_str().unwrap()];
+        shell.run(&start).exited(HELD);
+        approve(&gate);
+        shell.run(&start).exited(HELD);
+        assert_eq!(commands(gate.pending()), ["touch x"]);
+    }
+}
+
+#[test]
 fn other_programs_get_no_credit_for_an_agents_habits() {
     let gate = Gate::new();
     let agent = Agent::disguised(&gate, "claude", "other");

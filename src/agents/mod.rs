@@ -133,12 +133,12 @@ impl Agent {
     /// It goes by the arguments, because a shell's builtins can change the name of its process.
     pub fn of_process(process: &Process) -> Option<Agent> {
         match process.arguments() {
-            Ok(argv) => Agent::of_arguments(&argv),
+            Ok(argv) => Agent::of_arguments(argv.iter().map(Path::new)),
             Err(_) => Agent::of_program(process.name.as_ref()),
         }
     }
 
-    pub fn of_arguments(argv: &[OsString]) -> Option<Agent> {
+    pub fn of_arguments<'a>(argv: impl Iterator<Item = &'a Path>) -> Option<Agent> {
         Agent::of_program(script_or_program(argv)?)
     }
 
@@ -194,14 +194,15 @@ pub fn is_helper(process: &Process) -> bool {
     };
     match process.name.as_str() {
         "bwrap" | "codex-linux-san" => true,
-        "node" | "node-MainThread" | "MainThread" => (process.arguments())
-            .is_ok_and(|argv| script_or_program(&argv).is_some_and(is_supervisor)),
+        "node" | "node-MainThread" | "MainThread" => (process.arguments()).is_ok_and(|argv| {
+            script_or_program(argv.iter().map(Path::new)).is_some_and(is_supervisor)
+        }),
         _ => false,
     }
 }
 
-fn script_or_program(argv: &[OsString]) -> Option<&Path> {
-    let program = Path::new(argv.first()?);
+fn script_or_program<'a>(mut argv: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
+    let program = argv.next()?;
     let name = program.file_name()?.to_str()?;
     let is_interpreter = matches!(name, "node" | "nodejs" | "bun" | "Python")
         || name.starts_with("python")
@@ -210,6 +211,5 @@ fn script_or_program(argv: &[OsString]) -> Option<&Path> {
         return Some(program);
     }
     // After a short option, the next word may be code, such as the text of `sh -c`.
-    let mut rest = argv[1..].iter();
-    (rest.find(|word| !word.as_encoded_bytes().starts_with(b"--"))).map(Path::new)
+    argv.find(|word| !word.as_os_str().as_encoded_bytes().starts_with(b"--"))
 }

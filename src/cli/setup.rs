@@ -1,15 +1,16 @@
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use console::style;
 
-use super::output::say;
+use super::output::{difference, is_agreed, say};
 use crate::agents::Agent;
 use crate::agents::setup::{Change, Status, Wiring};
 use crate::daemon::client;
+use crate::daemon::control::UNDER_THE_GATE;
 use crate::os::paths::Paths;
-use crate::text::{mask_tokens, visible_line};
+use crate::os::process::Process;
+use crate::text::visible_line;
 
 /// Wire an agent in for good
 ///
@@ -34,10 +35,7 @@ impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         // On a system install the files are the agent's account's, which is no operator.
         match paths.system {
-            true => anyhow::ensure!(
-                !crate::os::process::Process::own()?.is_gated(),
-                crate::daemon::control::UNDER_THE_GATE
-            ),
+            true => anyhow::ensure!(!Process::own()?.is_gated(), UNDER_THE_GATE),
             false => client::ensure_operator(paths)?,
         }
         let (wiring, title) = (Wiring::new(paths, self.agent)?, self.agent.title());
@@ -51,7 +49,7 @@ impl Args {
             say!("There is nothing to change.")?;
         } else if self.dry_run {
             return Ok(ExitCode::SUCCESS);
-        } else if !self.is_agreed()? {
+        } else if !self.yes && !is_agreed("Make this change?")? {
             bail!("nothing was changed");
         } else if self.undo {
             wiring.undo(&changes)?;
@@ -71,17 +69,8 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
-
-    fn is_agreed(&self) -> Result<bool> {
-        if self.yes || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
-            return Ok(true);
-        }
-        let question = dialoguer::Confirm::new().with_prompt("Make this change?");
-        Ok(question.default(true).interact()?)
-    }
 }
 
-/// Lines that stay are left out, since settings can hold keys.
 fn show(change: &Change) -> std::io::Result<()> {
     let verb = match (&change.before, &change.after) {
         (None, _) => "create",
@@ -94,13 +83,5 @@ fn show(change: &Change) -> std::io::Result<()> {
     )?;
     let [before, after] =
         [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
-    for line in similar::TextDiff::from_lines(before, after).iter_all_changes() {
-        let text = visible_line(&mask_tokens(line.value().trim_end())).into_owned();
-        match line.tag() {
-            similar::ChangeTag::Insert => say!("{}", style(format!("+ {text}")).green())?,
-            similar::ChangeTag::Delete => say!("{}", style(format!("- {text}")).red())?,
-            similar::ChangeTag::Equal => {}
-        }
-    }
-    Ok(())
+    difference(before, after)
 }

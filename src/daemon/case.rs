@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::confine;
 use super::session::Session;
-use crate::catalog::{Analysis, Command, Context, Part};
+use crate::agents::Agent;
+use crate::catalog::{Analysis, Class, Command, Context, Kind, Part};
 use crate::os::environment::Environment;
 use crate::os::paths::Paths;
 use crate::os::process::Process;
@@ -105,7 +106,14 @@ impl Site {
             changed_variables: &changed.unwrap_or_default(),
         };
         match &call.subject {
-            Subject::Command(command) => policy.catalog.analyze(command, &context),
+            Subject::Command(command) => {
+                let mut analysis = policy.catalog.analyze(command, &context)?;
+                // Also as `node codex.js`, an agent's start approves none of its commands.
+                for part in &mut analysis.parts {
+                    part.traits.opens_session |= agent_started_by(part).is_some();
+                }
+                Ok(analysis)
+            }
             Subject::InteractiveShell(argv) => Ok(Analysis {
                 parts: vec![interactive_shell(argv)],
             }),
@@ -140,8 +148,12 @@ impl Site {
     }
 }
 
+pub fn agent_started_by(part: &Part) -> Option<Agent> {
+    let words = part.words.iter().map(|word| Path::new(word.as_written()));
+    Agent::of_arguments(words).filter(|_| part.class > Class::Read)
+}
+
 fn interactive_shell(argv: &[String]) -> Part {
-    use crate::catalog::{Class, Kind};
     let words = argv
         .iter()
         .cloned()

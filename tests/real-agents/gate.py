@@ -11,8 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from agents import Agent, Start
 from model import Call, Json, Model
+
+from agents import Agent, Start
 
 Way = Literal["run", "setup", "setup and run", "setup and guard", "guard"]
 LONGEST_TURN = 600

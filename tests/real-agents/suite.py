@@ -4,10 +4,11 @@ import json
 import unittest
 from collections.abc import Callable
 
-from agents import AGENTS, Agent
 from gate import Gate, Way
 from model import Call, Model
 from terminal import Terminal
+
+from agents import AGENTS, Agent
 
 READ = "cat notes.txt && echo 'it is' | wc -w"
 MISS = "echo once >> ran.txt && touch 'made here'"
@@ -32,6 +33,8 @@ class Agents(unittest.TestCase):
             script += [write(str(gate.project / name)) for name in ("new.txt", ".execgate.toml")]
         results = gate.turn(agent, way, script)
 
+        if "guard" in way:
+            self.assertTrue(gate.asked.pop(0).startswith(agent.name), "the agent's own start")
         self.assertEqual(gate.asked, [MISS], results)
         self.assertIn("a line of notes", results[0])
         self.assertEqual((gate.project / "ran.txt").read_text(), "once\n")

@@ -2,7 +2,6 @@
 //!
 //! Only the agent's own children count, since whatever is further down comes from a command.
 
-use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,9 +10,9 @@ use anyhow::Result;
 
 use crate::agents::shell::{Meaning, ShellText};
 use crate::agents::{self, Agent};
-use crate::catalog::{Command, Part};
+use crate::catalog::Command;
 use crate::daemon::Gate;
-use crate::daemon::case::{Becoming, Call, Case, Subject};
+use crate::daemon::case::{Becoming, Call, Case, Subject, agent_started_by};
 use crate::daemon::hook::{Pass, Terms};
 use crate::daemon::pipeline::{Waiter, background_calls};
 use crate::daemon::refusal::Refusal;
@@ -44,6 +43,9 @@ impl Gate {
         launch: Launch,
         waiter: &mut dyn Waiter,
     ) -> Result<Result<Launch, Refusal>> {
+        if self.continues_start(&call) {
+            return Ok(Ok(launch));
+        }
         let found = call
             .process
             .and_then(|becoming| Some((becoming, self.starter_of(becoming.process)?)));
@@ -68,11 +70,11 @@ impl Gate {
     }
 
     fn starter_of(&self, process: &Process) -> Option<Starter> {
-        if self.hooks.is_open_session(process.id) {
+        if self.hooks.takes_typing(process.id) {
             return None;
         }
         let process = (process.parent()?.lineage()).find(|above| !agents::is_helper(above))?;
-        let agent = Agent::of_process(&process).filter(|_| !self.hooks.is_open_session(process.id));
+        let agent = Agent::of_process(&process).filter(|_| !self.hooks.takes_typing(process.id));
         Some(Starter { process, agent })
     }
 
@@ -198,8 +200,8 @@ impl Gate {
         if !agent.is_own_program(name, call.env) || !self.sees_every_command(call, starter) {
             return None;
         }
-        let words: Vec<OsString> = argv.iter().take(8).map(Into::into).collect();
-        let may_run_commands = SANDBOXES.contains(&name) || Agent::of_arguments(&words).is_some();
+        let may_run_commands =
+            SANDBOXES.contains(&name) || Agent::of_arguments(argv.iter().map(Path::new)).is_some();
         let path = std::env::join_paths(call.env.real_path())
             .ok()
             .filter(|_| !may_run_commands);
@@ -251,7 +253,7 @@ impl Gate {
                 return None;
             };
             if opens_session {
-                self.hooks.note_open_session(shell.id);
+                self.hooks.note_open_session(shell.id, None);
             } else {
                 let (process, since) = (shell.id, 0);
                 self.sessions
@@ -277,15 +279,27 @@ impl Gate {
 
     /// What a model types into it later must not pass for the agent's own doing.
     pub(super) fn note_open_session(&self, case: &Case) {
-        if let Some(becoming) = case.call.process {
-            let is_agent = |part: &Part| {
-                let program = part.words.first().map(|word| word.as_written().as_ref());
-                !part.traits.opens_session || program.and_then(Agent::of_program).is_some()
-            };
-            if !case.analysis.parts.iter().all(is_agent) {
-                self.hooks.note_open_session(becoming.process.id);
-            }
+        if let Some(becoming) = case.call.process.filter(|_| case.opens_session()) {
+            let is_program = matches!(case.call.subject, Subject::Command(Command::Argv { .. }));
+            let agent = case
+                .analysis
+                .parts
+                .first()
+                .filter(|_| is_program)
+                .and_then(agent_started_by);
+            self.hooks.note_open_session(becoming.process.id, agent);
         }
+    }
+
+    /// Whether an agent's script, whose start was approved, now starts its interpreter.
+    fn continues_start(&self, call: &Call) -> bool {
+        let (Some(becoming), Subject::Command(Command::Argv { argv, .. })) =
+            (call.process, &call.subject)
+        else {
+            return false;
+        };
+        let approved = self.hooks.started_agent(becoming.process.id);
+        approved.is_some() && approved == Agent::of_arguments(argv.iter().map(Path::new))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::agents::Agent;
 use crate::catalog::Class;
@@ -23,7 +23,8 @@ const CONVERSATIONS_PER_CALLER: usize = 4096;
 #[derive(Default)]
 pub struct Hooks {
     callers: Mutex<FxHashMap<ProcessId, Caller>>,
-    open_sessions: Mutex<FxHashSet<ProcessId>>,
+    /// With the agent that each is, if it is one.
+    open_sessions: Mutex<FxHashMap<ProcessId, Option<Agent>>>,
     /// Two first calls at once must find one session.
     pub(super) founding: Mutex<()>,
 }
@@ -150,15 +151,19 @@ impl Hooks {
             .any(|(id, caller)| test(id.pid) && !caller.passes.is_empty())
     }
 
-    /// Notes a shell, or the like, that runs what is typed into it later.
-    pub fn note_open_session(&self, process: ProcessId) {
+    /// Notes an agent, or else a shell or the like that runs what is typed into it later.
+    pub fn note_open_session(&self, process: ProcessId, agent: Option<Agent>) {
         let mut known = self.open_sessions.lock();
-        known.retain(|known| known.is_alive());
-        known.insert(process);
+        known.retain(|known, _| known.is_alive());
+        known.insert(process, agent);
     }
 
-    pub fn is_open_session(&self, process: ProcessId) -> bool {
-        self.open_sessions.lock().contains(&process)
+    pub fn takes_typing(&self, process: ProcessId) -> bool {
+        self.open_sessions.lock().get(&process) == Some(&None)
+    }
+
+    pub fn started_agent(&self, process: ProcessId) -> Option<Agent> {
+        *self.open_sessions.lock().get(&process)?
     }
 }
 
