@@ -343,3 +343,11 @@ fn the_daemon_works_with_the_capabilities_of_its_unit_and_passes_none_on() {
     let said = refused.said("0000000000000000").stderr();
     assert!(!said.contains("agent"), "{said}");
 }
+
+#[test]
+fn the_guard_says_why_it_refuses_a_process_that_hides_its_memory() {
+    let host = Host::new();
+    let agent = "import ctypes, os; ctypes.CDLL(None).prctl(4, 0); os.execv('/bin/true', ['true'])";
+    let run = format!("execgate run -- python3 -c \"{agent}\"");
+    host.fails("agent", &run, "keeps the guard from reading");
+}

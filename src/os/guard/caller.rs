@@ -154,17 +154,15 @@ impl Caller {
         (INTERRUPTING.iter()).any(|signal| pending & (1 << (signal - 1)) != 0)
     }
 
-    /// Writes to its standard error, if it has one.
+    /// Writes to its standard error, if it has one. A process that hides its memory hides that
+    /// too, and the nearest ancestor's stands in.
     pub fn tell(&self, text: &str) {
-        // Containers often forbid the copy. Opening anew does not work for a socket.
-        let anew = |_| {
-            let mut options = File::options();
-            options
-                .append(true)
-                .custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK);
-            options.open(self.entry("fd/2"))
-        };
-        if let Ok(mut stderr) = copy_stderr(self.process.id.pid).or_else(anew) {
+        let pids = self.process.lineage().map(|process| process.id.pid);
+        let is_hidden = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+        let stderr = (pids.filter(|&pid| pid as u32 != std::process::id()))
+            .map(stderr_of)
+            .find(|stderr| !stderr.as_ref().is_err_and(is_hidden));
+        if let Some(Ok(mut stderr)) = stderr {
             let _ = stderr.write_all(text.as_bytes());
         }
     }
@@ -193,6 +191,14 @@ fn status_field(thread: i32, name: &str, radix: u32) -> Option<u64> {
     let status = String::from_utf8_lossy(&status);
     let value = (status.lines()).find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     u64::from_str_radix(value.trim(), radix).ok()
+}
+
+/// Containers often forbid the copy. Opening anew does not work for a socket.
+fn stderr_of(pid: i32) -> io::Result<File> {
+    let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
+    let mut anew = File::options();
+    anew.append(true).custom_flags(flags);
+    copy_stderr(pid).or_else(|_| anew.open(format!("/proc/{pid}/fd/2")))
 }
 
 fn copy_stderr(pid: i32) -> nix::Result<File> {
