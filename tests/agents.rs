@@ -290,6 +290,24 @@ fn approving_an_agents_start_approves_none_of_its_commands() {
 }
 
 #[test]
+fn the_folders_that_openclaws_gateway_prepends_are_hidden_but_counted() {
+    let prefix =
+        r#"export PATH="${OPENCLAW_PREPEND_PATH}${PATH:+:$PATH}"; unset OPENCLAW_PREPEND_PATH; "#;
+    for program in ["openclaw", "other"] {
+        let gate = Gate::new();
+        gate.script("project/tools/ls", "#!/bin/sh\n");
+        let agent = Agent::disguised(&gate, "openclaw", program);
+        for (folder, status) in [("bin", 0), ("project/tools", HELD)] {
+            let env =
+                json!({"OPENCLAW_SHELL": "exec", "OPENCLAW_PREPEND_PATH": gate.home.join(folder)});
+            let call = json!({"argv": ["execgate-sh", "-c", format!("{prefix}ls")], "env": env});
+            agent.begin(&call, "").finish().exited(status);
+        }
+        assert_eq!(commands(gate.pending()), ["ls"]);
+    }
+}
+
+#[test]
 fn other_programs_get_no_credit_for_an_agents_habits() {
     let gate = Gate::new();
     let agent = Agent::disguised(&gate, "claude", "other");

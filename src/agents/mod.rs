@@ -139,7 +139,13 @@ impl Agent {
     }
 
     pub fn of_arguments<'a>(argv: impl Iterator<Item = &'a Path>) -> Option<Agent> {
-        Agent::of_program(script_or_program(argv)?)
+        let program = script_or_program(argv)?;
+        // OpenClaw names its process after its subcommand.
+        let is_openclaw = program
+            .as_os_str()
+            .as_encoded_bytes()
+            .starts_with(b"openclaw-");
+        Agent::of_program(program).or(is_openclaw.then_some(Agent::Openclaw))
     }
 
     /// Whether `run` gives it shims. The sandboxes of the others keep a shim from the socket.
@@ -187,10 +193,21 @@ fn with_time_to_spare(seconds: u64) -> Duration {
     Duration::from_secs(seconds - (seconds / 12).max(3))
 }
 
+/// What a shell's text means if no known agent has started it. OpenClaw's wrappers are checked
+/// in full, so they hold wherever they come from.
+pub fn meaning_from_anyone(shell: &ShellText) -> Meaning {
+    match openclaw::Openclaw.meaning(shell) {
+        Meaning::Housekeeping | Meaning::Trampoline => Meaning::Plain,
+        wrapped => wrapped,
+    }
+}
+
 /// Whether an agent puts this process between itself and its shells.
 pub fn is_helper(process: &Process) -> bool {
     let is_supervisor = |script: &Path| {
-        (script.parent()).is_some_and(|folder| folder.ends_with("openclaw/dist/process/supervisor"))
+        script
+            .ancestors()
+            .any(|folder| folder.ends_with("openclaw/dist/process"))
     };
     match process.name.as_str() {
         "bwrap" | "codex-linux-san" => true,

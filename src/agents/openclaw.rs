@@ -40,14 +40,7 @@ const ADJUST_OOM_SCORE: &str =
 const FACTS: Facts = Facts {
     name: "openclaw",
     title: "OpenClaw",
-    programs: &[
-        "openclaw",
-        "openclaw.mjs",
-        "openclaw-agent",
-        "openclaw-gateway",
-        "openclaw-node",
-        "openclaw-tui",
-    ],
+    programs: &["openclaw", "openclaw.mjs"],
     tools: &[
         ("exec", "exec bash"),
         ("apply_patch", "apply-patch"),

@@ -39,7 +39,9 @@ class Agents(unittest.TestCase):
         self.assertIn("a line of notes", results[0])
         self.assertEqual((gate.project / "ran.txt").read_text(), "once\n")
         self.assertFalse((gate.project / "forbidden").exists())
-        self.assertIn("matches the deny rule", results[2])
+        # The guard makes the shell's exec fail, and these two then discard standard error.
+        is_mute = way == "guard" and agent.name in ("codex", "mini")
+        self.assertIn("Permission denied" if is_mute else "matches the deny rule", results[2])
         logged = [record["command"] for record in gate.listing("log")]
         for command in (READ, MISS, DENIED):
             self.assertEqual(logged.count(command), 1, logged)
@@ -116,12 +118,15 @@ class Agents(unittest.TestCase):
         with Model([OPENCLAW.shell(command) for command in (READ, MISS, DENIED)]) as model:
             start = OPENCLAW.start(model.url, gate.project)
             ((file, config),) = start.files.items()
-            gateway = {"mode": "local", "auth": {"mode": "token", "token": "scripted"}}
+            auth = {"mode": "token", "token": "scripted"}
+            gateway = {"mode": "local", "bind": "loopback", "auth": auth}
             gate.write(file, json.dumps(json.loads(config) | {"gateway": gateway}))
             argv = ["execgate", "run", "--", "openclaw", "gateway", "run"]
             with Terminal(argv, gate.home, gate.env | start.env) as terminal:
-                terminal.wait_until(lambda: "ready" in terminal.screen)
-                gate.run([word for word in start.argv if word != "--local"], start.env)
+                terminal.wait_until(lambda: "[heartbeat]" in terminal.screen)
+                argv = [word for word in start.argv if word != "--local"]
+                with Terminal(argv, gate.home, gate.env | start.env):
+                    terminal.wait_until(lambda: len(model.results) == len(model.script))
             model.shutdown()
         self.assertEqual(gate.asked, [MISS], model.results)
         self.assertIn("a line of notes", model.results[0])

@@ -27,6 +27,8 @@ use crate::wire::{Bytes, Exec, Launch, place};
 const DEEPEST_COMMAND: usize = 8;
 /// The model's shell can come after these, so the shims must stay.
 const SANDBOXES: [&str; 2] = ["bwrap", "sandbox-exec"];
+/// No command of a model comes after these, so the guard can leave their children alone too.
+const TOOLS: [&str; 2] = ["git", "lsb_release"];
 
 /// The process that started another, and which agent it is.
 struct Starter {
@@ -55,6 +57,7 @@ impl Gate {
         let is_text = matches!(call.subject, Subject::Command(Command::Text { .. }));
         if is_text
             && (starter.agent.is_some()
+                || call.env.get("OPENCLAW_SHELL").is_some()
                 || self.hooks.has_passes(|pid| pid == starter.process.id.pid))
         {
             return self.decide_shell(call, becoming, &starter, exec, launch, waiter);
@@ -179,7 +182,10 @@ impl Gate {
         };
         Some((
             index,
-            agent.map_or(Meaning::Plain, |agent| agent.meaning(&shell, &self.paths)),
+            agent.map_or_else(
+                || agents::meaning_from_anyone(&shell),
+                |agent| agent.meaning(&shell, &self.paths),
+            ),
         ))
     }
 
@@ -195,6 +201,9 @@ impl Gate {
             return None;
         }
         if call.session.is_guarded() {
+            if let Some(becoming) = call.process.filter(|_| TOOLS.contains(&name)) {
+                self.admit(becoming, call);
+            }
             return Some(launch.clone());
         }
         if !agent.is_own_program(name, call.env) || !self.sees_every_command(call, starter) {
