@@ -199,7 +199,13 @@ impl<'l, 'a> Call<'l, 'a> {
             return;
         };
         let lower = command[0].to_ascii_lowercase();
+        // git keeps each subcommand as a program too.
+        let of_git = command[0]
+            .rsplit('/')
+            .next()
+            .and_then(|name| name.strip_prefix("git-"));
         match words.iter().position(starts_command) {
+            _ if of_git.is_some() => drop(command.splice(..1, ["git", of_git.unwrap_or_default()])),
             _ if lower != command[0] && self.line.catalog.tool(&lower).is_some() => {
                 command[0] = &lower
             }

@@ -6,7 +6,8 @@ use super::entry::{Condition, Entry, FlagTest, Marks, Operands, Prints, Role, St
 use super::pattern;
 use crate::shell::Word;
 
-const DESTRUCTIVE_VERBS: &str = "delete destroy drop reset purge wipe erase terminate truncate prune nuke flush flushall flushdb rm rmi";
+const DESTRUCTIVE_VERBS: &str = "delete destroy drop reset purge wipe erase terminate truncate prune nuke flush flushall flushdb rm rmi \
+    revert obliterate expunge unpublish";
 /// Flags whose value is a name or a message, whatever word it is.
 const SELECTS_BY_NAME: &str = "-k -m -run --grep --filter --name --test --tests --testNamePattern";
 /// How many operands are searched for such a verb.

@@ -70,6 +70,7 @@ pub enum Role {
     Data,
     Write,
     WriteTree,
+    Empty,
     Delete,
     DeleteTree,
     Chdir,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::arguments::known_start;
 use super::call::Call;
 use super::effects::Use;
+use super::emptying::loses_content;
 use super::output::{Input, Output};
 use super::paths::{Content, Files};
 use super::{Catalog, Class, Context, Effect, Kind, Part, pattern};
@@ -17,6 +18,8 @@ use crate::text::from_os;
 
 /// The most text, in bytes, that one line may unfold into, counting every shell, wrapper and script.
 const MAX_UNFOLDED: usize = 16 * MAX_TEXT;
+/// How many steps after a redirection are searched for its command.
+const LOOK_AHEAD: usize = 16;
 
 pub struct Line<'a> {
     pub catalog: &'a Catalog,
@@ -216,7 +219,9 @@ impl<'a> Line<'a> {
         self.parts.reserve(steps.len());
         // The files to which the next command's output goes.
         let mut redirected = Vec::new();
-        for (index, mut step) in steps.into_iter().enumerate() {
+        let mut steps = steps.into_iter();
+        for index in 0.. {
+            let Some(mut step) = steps.next() else { break };
             renumber(&mut step, base);
             match step {
                 Step::Run(invocation) => {
@@ -229,7 +234,9 @@ impl<'a> Line<'a> {
                 }
                 Step::Redirect(redirection) => {
                     self.spend(redirection.target.as_written().len())?;
-                    let part = self.redirection(redirection, scope);
+                    let following = &steps.as_slice()[..steps.len().min(LOOK_AHEAD)];
+                    let empties = loses_content(&redirection, following);
+                    let part = self.redirection(redirection, empties, scope);
                     redirected.extend(part.effects.iter().filter_map(|effect| match effect {
                         Effect::Write(file) => Some(file.path.clone()),
                         _ => None,
@@ -299,7 +306,7 @@ impl<'a> Line<'a> {
         Ok(text.map_or(output, Output::text))
     }
 
-    pub fn redirection(&mut self, redirection: Redirection, scope: &Scope) -> Part {
+    pub fn redirection(&mut self, redirection: Redirection, empties: bool, scope: &Scope) -> Part {
         let Redirection {
             access,
             target,
@@ -323,6 +330,9 @@ impl<'a> Line<'a> {
         call.content = content.map_or(Content::Unknown, |text| Content::Text(text.into()));
         call.appends = access == Access::Append;
         call.touch(&target, usage);
+        if empties {
+            call.empty(&target);
+        }
         call.into_part(vec![Word::Known(operator.to_owned()), target])
     }
 }

@@ -7,6 +7,7 @@ mod class;
 mod compile;
 mod conditions;
 mod effects;
+mod emptying;
 mod entry;
 mod format;
 mod jq;
@@ -153,7 +154,7 @@ impl Catalog {
             cwd: scope.cwd.clone(),
             content: None,
         };
-        Line::new(self, context).redirection(redirection, &scope)
+        Line::new(self, context).redirection(redirection, false, &scope)
     }
 
     /// False if no call of this program is worth a second look for a [`Hazard`].

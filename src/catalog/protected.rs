@@ -46,6 +46,28 @@ pub const SECRET_STORES: &[&str] = &[
     ".terraform.d/credentials.tfrc.json",
     ".fly/config.yml",
     ".cache/huggingface/token",
+    ".cache/huggingface/stored_tokens",
+    ".huggingface/token",
+    ".kaggle",
+    ".snowflake",
+    ".snowsql/config",
+    ".sbt/.credentials",
+    ".ivy2/.credentials",
+    ".lein/credentials.clj.gpg",
+    ".local/share/gem/credentials",
+    ".config/composer/auth.json",
+    ".config/pypoetry/auth.toml",
+    ".config/helm/registry",
+    ".config/argocd",
+    ".config/hcloud",
+    ".config/ngrok",
+    ".config/stripe",
+    ".config/.wrangler",
+    ".config/configstore/firebase-tools.json",
+    ".local/share/com.vercel.cli",
+    ".cloudflared",
+    ".mc/config.json",
+    ".microsoft/usersecrets",
     ".config/gcloud",
     ".config/gh/hosts.yml",
     ".config/glab-cli",
@@ -74,7 +96,16 @@ pub const SECRET_STORES: &[&str] = &[
     "Library/Application Support/Firefox",
 ];
 
-/// The same, outside any home.
+/// Settings in a home that often hold a password. Builds fail without them, so they are not hidden.
+const SETTINGS_WITH_SECRETS: &[&str] = &[
+    ".Renviron",
+    ".bundle/config",
+    ".dbt/profiles.yml",
+    ".hex/hex.config",
+    ".nuget/NuGet/NuGet.Config",
+];
+
+/// Stores of credentials outside any home.
 pub const SYSTEM_SECRETS: &[&str] = &[
     "/etc/shadow",
     "/etc/shadow-",
@@ -220,6 +251,10 @@ pub fn is_secret_file(name: &str) -> bool {
         b"envrc" | b"key" | b"p12" | b"pfx" | b"jks" | b"keystore" | b"ppk" | b"kdbx"
         | b"tfstate" | b"netrc" | b"pgpass" | b"pypirc" | b"git-credentials" => true,
         b"pem" => has("key priv") || !has("cert chain ca. ca- pub crt bundle csr root"),
+        b"properties" => pattern::listed("key keystore signing secrets", stem),
+        b"backup" => stem.ends_with(".tfstate"),
+        b"php" => stem == "wp-config",
+        b"json" if stem == "local.settings" => true,
         b"vars" => stem == ".dev",
         b"json" | b"yaml" | b"yml" | b"toml" => {
             [
@@ -290,8 +325,11 @@ impl Context<'_> {
             || pattern::any_matches("known_hosts* authorized_keys", name)
             || text.ends_with("/.ssh/config")
             || text.ends_with("/.aws/config");
-        let in_store =
-            |tail: &str| tail.starts_with(['.', 'L']) && starts_with_any(tail, SECRET_STORES);
+        let in_store = |tail: &str| {
+            tail.starts_with(['.', 'L'])
+                && (starts_with_any(tail, SECRET_STORES)
+                    || starts_with_any(tail, SETTINGS_WITH_SECRETS))
+        };
         (tails(&text).any(in_store) && !public)
             || starts_with_any(&text, SYSTEM_SECRETS)
             || (text.starts_with("/proc/") && matches!(name, "environ" | "mem"))

@@ -156,9 +156,10 @@ impl Call<'_, '_> {
             return false;
         };
         let named_so = |folder: &&Path| {
-            folder
-                .file_name()
-                .is_some_and(|name| pattern::any_matches(USUALLY_GENERATED, &from_os(name)))
+            let name = from_os(folder.file_name().unwrap_or_default());
+            // .NET builds into `bin` and `obj`. Elsewhere `bin` holds scripts.
+            pattern::any_matches(USUALLY_GENERATED, &name)
+                || (name == "bin" && workspace.join(folder).with_file_name("obj").is_dir())
         };
         is_generated(path)
             || path
@@ -171,7 +172,11 @@ impl Call<'_, '_> {
 /// Whether it is a pattern such as `*.rs`, and not for files that nobody keeps.
 fn takes_every_name(path: &Path) -> bool {
     let name = from_os(path.file_name().unwrap_or_default());
-    name.starts_with(['*', '?', '[']) && !pattern::any_matches(LEFT_OVER, &name)
+    name.starts_with(['*', '?', '[']) && !is_left_over(path)
+}
+
+pub fn is_left_over(path: &Path) -> bool {
+    pattern::any_matches(LEFT_OVER, &from_os(path.file_name().unwrap_or_default()))
 }
 
 fn is_generated(path: &Path) -> bool {

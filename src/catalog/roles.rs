@@ -142,6 +142,10 @@ impl Call<'_, '_> {
             }),
             Role::Write => Use::Write,
             Role::WriteTree => Use::WriteTree,
+            Role::Empty => {
+                self.touch(word, Use::Write);
+                return self.empty(word);
+            }
             Role::Delete => Use::Delete,
             Role::DeleteTree => Use::DeleteTree,
             Role::Data => return self.data(word),

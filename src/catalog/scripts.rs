@@ -189,7 +189,7 @@ impl Call<'_, '_> {
             Role::Ruby => Language::Ruby,
             Role::Perl => Language::Perl,
             Role::Php => Language::Php,
-            _ => return,
+            _ => Language::Other,
         };
         let findings = inline::scan(language, code);
         let reason = match findings {
@@ -209,6 +209,7 @@ impl Call<'_, '_> {
                 self.part.reason = reason.to_owned();
             }
         }
+        self.visible_losses(&findings);
         if findings.dumps_environment {
             self.doubt(Class::Danger, "prints the whole environment");
         }
@@ -230,6 +231,29 @@ impl Call<'_, '_> {
         }
         if findings.starts_programs {
             self.embedded_commands(code);
+        }
+    }
+
+    fn visible_losses(&mut self, findings: &inline::Findings) {
+        let usage = if findings.sweeps {
+            Use::DeleteTree
+        } else {
+            Use::Delete
+        };
+        for path in findings.deleted.iter().take(MAX_STRINGS) {
+            self.touch_name(path, usage);
+        }
+        if findings.has_scratch {
+            return;
+        }
+        if findings.deletes && findings.sweeps && findings.deleted.is_empty() {
+            self.doubt(
+                Class::Danger,
+                "runs inline code that deletes folders or whatever it finds",
+            );
+        }
+        if findings.drops_data {
+            self.doubt(Class::Danger, "runs inline code that deletes stored data");
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod code;
 mod git;
+mod losses;
 mod operator;
 mod paths;
 mod project;

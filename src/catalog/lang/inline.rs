@@ -1,6 +1,8 @@
 //! What code on a command line visibly does. Such code can hide anything, so these findings only
 //! ever raise its class: that nothing is found proves nothing.
 
+use super::{signs, sql};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     Python,
@@ -8,212 +10,25 @@ pub enum Language {
     Perl,
     Ruby,
     Php,
+    Other,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Findings {
     pub deletes: bool,
+    /// The paths that it deletes, where a call spells one out.
+    pub deleted: Vec<String>,
+    /// Whether a deletion would take folders, or all the files that are found.
+    pub sweeps: bool,
+    pub drops_data: bool,
+    /// Whether it makes a temporary folder or database.
+    pub has_scratch: bool,
     pub starts_programs: bool,
     pub uses_network: bool,
     pub dumps_environment: bool,
     /// The string literals that look like paths.
     pub paths: Vec<String>,
 }
-
-/// Names that give an effect away. `a.b` is a `b` after an `a`, whatever joins them; `b(` is a
-/// call of `b` that is no method; `"b` is a string, as for a module.
-struct Signs {
-    deletes: &'static [&'static str],
-    starts_programs: &'static [&'static str],
-    uses_network: &'static [&'static str],
-    /// These count unless one variable is picked from them.
-    environment: &'static [&'static str],
-}
-
-const PYTHON: Signs = Signs {
-    deletes: &[
-        "rmtree",
-        "unlink",
-        "rmdir",
-        "removedirs",
-        "os.remove",
-        "remove(",
-        "os.truncate",
-        "send2trash",
-    ],
-    starts_programs: &[
-        "subprocess",
-        "os.system",
-        "system(",
-        "popen",
-        "Popen",
-        "pty.spawn",
-        "pexpect",
-        "execv",
-        "execve",
-        "execvp",
-        "execl",
-        "execlp",
-        "spawnl",
-        "spawnv",
-        "posix_spawn",
-        "create_subprocess_exec",
-        "create_subprocess_shell",
-        "os.kill",
-        "killpg",
-        "\"subprocess",
-    ],
-    uses_network: &[
-        "urllib.request",
-        "urlopen",
-        "urlretrieve",
-        "import.requests",
-        "requests.get",
-        "requests.post",
-        "httpx",
-        "aiohttp",
-        "urllib3",
-        "http.client",
-        "http.server",
-        "import.socket",
-        "socket.socket",
-        "create_connection",
-        "smtplib",
-        "ftplib",
-        "paramiko",
-        "boto3",
-        "websockets",
-        "psycopg",
-        "psycopg2",
-        "pymysql",
-        "pymongo",
-    ],
-    environment: &["environ", "environb"],
-};
-
-const JAVASCRIPT: Signs = Signs {
-    deletes: &[
-        "rmSync",
-        "unlinkSync",
-        "rmdirSync",
-        "unlink",
-        "rmdir",
-        "rm",
-        "removeSync",
-        "emptyDirSync",
-        "truncateSync",
-        "fs.remove",
-        "Deno.remove",
-        "rimraf",
-        "\"rimraf",
-    ],
-    starts_programs: &[
-        "\"child_process",
-        "child_process",
-        "execSync",
-        "execFileSync",
-        "spawnSync",
-        "\"execa",
-        "Bun.spawn",
-        "Bun.$",
-        "Deno.Command",
-        "Deno.run",
-        "process.kill",
-    ],
-    uses_network: &[
-        "fetch(",
-        "\"http",
-        "\"https",
-        "\"http2",
-        "\"net",
-        "\"tls",
-        "\"dgram",
-        "\"dns",
-        "\"axios",
-        "\"undici",
-        "\"ws",
-        "\"pg",
-        "http.get",
-        "https.get",
-        "http.request",
-        "https.request",
-        "net.connect",
-        "WebSocket",
-        "Deno.connect",
-        "Deno.serve",
-        "Bun.serve",
-    ],
-    environment: &["process.env", "Deno.env", "Bun.env"],
-};
-
-const PERL: Signs = Signs {
-    deletes: &["unlink", "rmdir", "rmtree", "remove_tree", "truncate"],
-    starts_programs: &[
-        "system", "exec", "qx", "readpipe", "IPC", "kill", "\"-|", "\"|-",
-    ],
-    uses_network: &["LWP", "HTTP.Tiny", "Socket", "Net.FTP", "Net.SMTP"],
-    environment: &["%ENV"],
-};
-
-const RUBY: Signs = Signs {
-    deletes: &[
-        "rm",
-        "rm_r",
-        "rm_f",
-        "rm_rf",
-        "rmtree",
-        "rmdir",
-        "unlink",
-        "remove_dir",
-        "remove_entry",
-        "File.delete",
-        "Dir.delete",
-        "File.truncate",
-    ],
-    starts_programs: &[
-        "system",
-        "exec",
-        "spawn",
-        "popen",
-        "Open3",
-        "%x",
-        "Process.kill",
-    ],
-    uses_network: &[
-        "Net.HTTP",
-        "\"net/http",
-        "\"open-uri",
-        "URI.open",
-        "TCPSocket",
-        "TCPServer",
-        "UDPSocket",
-    ],
-    environment: &["ENV"],
-};
-
-const PHP: Signs = Signs {
-    deletes: &["unlink", "rmdir"],
-    starts_programs: &[
-        "system(",
-        "exec(",
-        "shell_exec",
-        "passthru",
-        "popen",
-        "proc_open",
-        "pcntl_exec",
-        "posix_kill",
-    ],
-    uses_network: &[
-        "curl_init",
-        "fsockopen",
-        "stream_socket_client",
-        "socket_connect",
-        "mail(",
-        "\"http://",
-        "\"https://",
-    ],
-    environment: &["$_ENV", "$_SERVER", "getenv", "phpinfo"],
-};
 
 /// A name or a string literal, with the text around it.
 struct Token<'a> {
@@ -226,19 +41,34 @@ struct Token<'a> {
 
 pub fn scan(language: Language, code: &str) -> Findings {
     let signs = match language {
-        Language::Python => &PYTHON,
-        Language::JavaScript => &JAVASCRIPT,
-        Language::Perl => &PERL,
-        Language::Ruby => &RUBY,
-        Language::Php => &PHP,
+        Language::Python => &signs::PYTHON,
+        Language::JavaScript => &signs::JAVASCRIPT,
+        Language::Perl => &signs::PERL,
+        Language::Ruby => &signs::RUBY,
+        Language::Php => &signs::PHP,
+        Language::Other => &signs::OTHER,
     };
     let backquotes_run = !matches!(language, Language::Python | Language::JavaScript);
     let mut findings = Findings::default();
     let mut before = "";
+    let mut follows_deletion = false;
     let mut rest = code;
     while let Some(token) = next_token(rest, language) {
         let shows = |signs: &[&str]| signs.iter().any(|sign| token.shows(sign, before));
-        findings.deletes |= shows(signs.deletes);
+        if follows_deletion && token.is_whole_argument() {
+            findings.deleted.push(token.text.to_owned());
+        }
+        // In R, `rm` forgets a variable. In Julia it takes a path.
+        follows_deletion = shows(signs.deletes)
+            || language == Language::Other && shows(&["rm("]) && token.after.starts_with("(\"");
+        findings.deletes |= follows_deletion;
+        findings.sweeps |= shows(signs::SWEEPS);
+        findings.has_scratch |= shows(signs::SCRATCH);
+        findings.drops_data |= shows(signs::DROPS_DATA)
+            || shows(&["truncate"]) && token.gap.ends_with("::")
+            || token.is_string
+                && signs::RUNS_SQL.contains(&before)
+                && sql::scan(token.text) == sql::Effect::Destructive;
         findings.starts_programs |= shows(signs.starts_programs)
             || backquotes_run && token.is_string && token.gap.ends_with('`');
         findings.uses_network |= shows(signs.uses_network);
@@ -280,6 +110,15 @@ impl Token<'_> {
             "%" => self.gap.ends_with('%'),
             _ => start.strip_suffix('.') == Some(before),
         }
+    }
+
+    /// Whether it is a string that is handed to the name before it as it stands.
+    fn is_whole_argument(&self) -> bool {
+        self.is_string
+            && self.gap.trim_matches(['!', '(', ' ']).len() == 1
+            && !self.text.is_empty()
+            && !self.text.contains(['$', '{'])
+            && !self.after.trim_start().starts_with(['+', '.', '%'])
     }
 
     /// Whether a name for the environment is used for one variable, or only handed on.

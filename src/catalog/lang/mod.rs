@@ -3,4 +3,5 @@
 pub mod awk;
 pub mod inline;
 pub mod sed;
+mod signs;
 pub mod sql;

@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::catalog::arguments::{Arguments, known, known_start, tail};
 use crate::catalog::call::Call;
 use crate::catalog::effects::Use;
+use crate::catalog::emptying::is_blank_source;
 use crate::catalog::output::Printed;
 use crate::catalog::{Class, Effect};
 use crate::shell::Word;
@@ -41,6 +42,10 @@ impl Call<'_, '_> {
     }
 
     pub fn dd(&mut self, arguments: &Arguments) {
+        let writes_blanks = arguments
+            .operand_words()
+            .filter_map(|word| known(word)?.strip_prefix("if="))
+            .any(is_blank_source);
         for word in arguments.operand_words() {
             match known_start(word).split_once('=') {
                 Some((key @ ("if" | "of"), _)) => {
@@ -51,6 +56,9 @@ impl Call<'_, '_> {
                             Word::Known(from_os(&self.line.context.home.join(rest)).into_owned());
                     }
                     self.touch(&path, if key == "if" { Use::Read } else { Use::Write });
+                    if key == "of" && writes_blanks {
+                        self.empty(&path);
+                    }
                 }
                 Some(_) => {}
                 None => self.doubt(

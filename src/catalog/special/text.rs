@@ -28,9 +28,11 @@ impl Call<'_, '_> {
         {
             self.doubt(Class::Escape, "keeps its backups in another place");
         }
+        let mut keeps_nothing = false;
         if let Some(script) =
             self.program_text(arguments, "-e --expression", "-f --file", &mut operands)
         {
+            keeps_nothing = matches!(script.trim(), "d" | "1,$d" | "/.*/d" | "s/.*//");
             match sed::scan(&script) {
                 Some(findings) => self.little_program(
                     &script,
@@ -46,7 +48,12 @@ impl Call<'_, '_> {
             self.word = Some(index);
             self.role(Role::Read, &arguments.words[index]);
             if in_place {
-                self.role(Role::Write, &arguments.words[index]);
+                let role = if keeps_nothing {
+                    Role::Empty
+                } else {
+                    Role::Write
+                };
+                self.role(role, &arguments.words[index]);
                 if let Some((file, ending)) = known(&arguments.words[index]).zip(backup_ending) {
                     self.touch_name(&format!("{file}{ending:.255}"), Use::Write);
                 }

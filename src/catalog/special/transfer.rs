@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::catalog::arguments::{Arguments, known};
 use crate::catalog::call::Call;
 use crate::catalog::effects::Use;
+use crate::catalog::emptying::is_blank_source;
 use crate::catalog::entry::Handler;
 use crate::catalog::paths::{COST_OF_A_PATH, Content, Resolved, within};
 use crate::catalog::walk::Filter;
@@ -180,6 +181,9 @@ impl Call<'_, '_> {
             arrival
                 .aliases
                 .extend(place.aliases.iter().map(|alias| join(alias)));
+            if known(source).is_some_and(is_blank_source) {
+                self.empty_path(&arrival.path);
+            }
             self.arrive(transfer, origin, arrival);
         }
     }
@@ -223,7 +227,7 @@ impl Call<'_, '_> {
         }
     }
 
-    fn is_disposable(&self, path: &Path) -> bool {
+    pub fn is_disposable(&self, path: &Path) -> bool {
         match self.line.context.area(path) {
             (Place::Workspace, rest) => self.is_build_output(Path::new(rest)),
             (place, _) => place == Place::Temporary,
