@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use super::arguments::{Arguments, known};
-use super::conditions::{Ruling, destructive_word};
+use super::conditions::Ruling;
 use super::entry::{Entry, Handler, Prints, Role};
 use super::line::{Inner, Line, Scope};
 use super::output::{Output, Printed};
@@ -191,31 +191,6 @@ impl<'l, 'a> Call<'l, 'a> {
         }
     }
 
-    /// A program that is not known may be a wrapper, or a tool in other letters on a file system that ignores case.
-    fn may_wrap(&mut self, words: &[Word]) {
-        let starts_command =
-            |word: &Word| matches!(known(word), Some("git" | "sh" | "bash" | "zsh" | "find"));
-        let Some(mut command) = words.iter().map(known).collect::<Option<Vec<_>>>() else {
-            return;
-        };
-        let lower = command[0].to_ascii_lowercase();
-        // git keeps each subcommand as a program too.
-        let of_git = command[0]
-            .rsplit('/')
-            .next()
-            .and_then(|name| name.strip_prefix("git-"));
-        match words.iter().position(starts_command) {
-            _ if of_git.is_some() => drop(command.splice(..1, ["git", of_git.unwrap_or_default()])),
-            _ if lower != command[0] && self.line.catalog.tool(&lower).is_some() => {
-                command[0] = &lower
-            }
-            Some(start) if start > 0 => drop(command.drain(..start)),
-            _ => return,
-        }
-        self.word = None;
-        self.embedded_command(&shell_words::join(command));
-    }
-
     /// The words after the script at `index`. Some scripts, such as `manage.py`, are in the catalogue.
     pub fn script_arguments(&mut self, words: &[Word], index: usize) {
         let name = words[index]
@@ -233,22 +208,6 @@ impl<'l, 'a> Call<'l, 'a> {
                 self.every_word_is_dangerous = true;
             }
             None => self.destructive_words(words, index + 1),
-        }
-    }
-
-    /// For a tool, subcommand or script that the catalogue does not know.
-    pub fn destructive_words(&mut self, words: &[Word], from: usize) {
-        let asks_for_help = words.last().and_then(known) == Some("--help");
-        if let Some(index) = destructive_word(&words[from..]).filter(|_| !asks_for_help) {
-            self.part.dangerous_words.push(0);
-            self.word = Some(from + index);
-            self.raise(
-                Class::Danger,
-                format!(
-                    "is told to {}",
-                    words[from + index].as_written().trim_start_matches('-')
-                ),
-            );
         }
     }
 

@@ -327,6 +327,8 @@ pub fn destructive_word(words: &[Word]) -> Option<usize> {
             && plain
             && text
                 .split(':')
-                .any(|part| part.split(['-', '_']).next().is_some_and(is_verb))
+                .flat_map(|part| [part.split(['-', '_']).next(), part.rsplit('-').next()])
+                .flatten()
+                .any(is_verb)
     })
 }

@@ -7,8 +7,11 @@ use super::arguments::known;
 use super::call::Call;
 use super::effects::Use;
 use super::removal::is_left_over;
-use crate::shell::{Access, Redirection, Step, Word};
+use crate::shell::{Access, Invocation, Redirection, Stdin, Step, Word};
 use crate::text::from_os;
+
+/// How many steps around a redirection are searched for its commands.
+const REACH: usize = 16;
 
 impl Call<'_, '_> {
     pub fn empty(&mut self, word: &Word) {
@@ -40,28 +43,55 @@ pub fn is_blank_source(path: &str) -> bool {
     )
 }
 
-/// Whether the redirection only loses what its file holds, given the steps that follow it.
-pub fn loses_content(redirection: &Redirection, following: &[Step]) -> bool {
-    if redirection.access != Access::Truncate {
+/// The redirections among the steps that only lose what their file holds.
+pub fn losing_steps(steps: &[Step]) -> Vec<usize> {
+    let loses = |&index: &usize| matches!(&steps[index], Step::Redirect(redirection) if loses_content(redirection, steps, index));
+    (0..steps.len()).filter(loses).collect()
+}
+
+fn loses_content(redirection: &Redirection, steps: &[Step], index: usize) -> bool {
+    let target = known(&redirection.target);
+    if redirection.access != Access::Truncate || target == Some("/dev/null") {
         return false;
     }
     if let Some(content) = &redirection.content {
         return content.trim().is_empty();
     }
-    let Some(command) = following.iter().find_map(|step| match step {
-        Step::Run(invocation) => Some(&invocation.words),
-        _ => None,
-    }) else {
+    let Some(command) = steps[index..].iter().take(REACH).find_map(as_run) else {
         return true;
     };
-    let mut words = command.iter().map(|word| known(word).unwrap_or_default());
-    match words.next() {
-        Some(":" | "true" | "false") => true,
-        Some("echo" | "printf") => false,
-        // `sort f > f` reads a file that is already empty, and `git show HEAD:f > f` is a checkout.
-        program => words.any(|word| {
-            (program == Some("cat") && command.len() == 2 && is_blank_source(word))
-                || word.rsplit(':').next() == known(&redirection.target)
-        }),
+    let pipeline = std::iter::successors(Some(command), |command| match command.stdin {
+        Stdin::Pipe(Some(step)) => as_run(steps.get(step)?),
+        _ => None,
+    });
+    prints_nothing(command)
+        || target.is_some_and(|file| pipeline.take(REACH).any(|command| reads(command, file)))
+}
+
+fn as_run(step: &Step) -> Option<&Invocation> {
+    match step {
+        Step::Run(invocation) => Some(invocation),
+        _ => None,
     }
+}
+
+fn prints_nothing(command: &Invocation) -> bool {
+    match command.words.as_slice() {
+        [Word::Known(cat), Word::Known(file)] if cat == "cat" => is_blank_source(file),
+        words => matches!(words.first().and_then(known), Some(":" | "true" | "false")),
+    }
+}
+
+/// `sort f > f` reads a file that is already empty, and `git show HEAD:f > f` is a checkout.
+fn reads(command: &Invocation, file: &str) -> bool {
+    let is_file = |word: &Word| {
+        known(word)
+            .and_then(|text| text.rsplit(':').next())
+            .is_some_and(|name| name.trim_start_matches("./") == file.trim_start_matches("./"))
+    };
+    !matches!(
+        command.words.first().and_then(known),
+        Some("echo" | "printf")
+    ) && (command.words.iter().skip(1).any(is_file)
+        || matches!(&command.stdin, Stdin::File(word) if is_file(word)))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::arguments::known_start;
 use super::call::Call;
 use super::effects::Use;
-use super::emptying::loses_content;
+use super::emptying::losing_steps;
 use super::output::{Input, Output};
 use super::paths::{Content, Files};
 use super::{Catalog, Class, Context, Effect, Kind, Part, pattern};
@@ -18,8 +18,6 @@ use crate::text::from_os;
 
 /// The most text, in bytes, that one line may unfold into, counting every shell, wrapper and script.
 const MAX_UNFOLDED: usize = 16 * MAX_TEXT;
-/// How many steps after a redirection are searched for its command.
-const LOOK_AHEAD: usize = 16;
 
 pub struct Line<'a> {
     pub catalog: &'a Catalog,
@@ -219,9 +217,8 @@ impl<'a> Line<'a> {
         self.parts.reserve(steps.len());
         // The files to which the next command's output goes.
         let mut redirected = Vec::new();
-        let mut steps = steps.into_iter();
-        for index in 0.. {
-            let Some(mut step) = steps.next() else { break };
+        let losing = losing_steps(&steps);
+        for (index, mut step) in steps.into_iter().enumerate() {
             renumber(&mut step, base);
             match step {
                 Step::Run(invocation) => {
@@ -234,8 +231,7 @@ impl<'a> Line<'a> {
                 }
                 Step::Redirect(redirection) => {
                     self.spend(redirection.target.as_written().len())?;
-                    let following = &steps.as_slice()[..steps.len().min(LOOK_AHEAD)];
-                    let empties = loses_content(&redirection, following);
+                    let empties = losing.binary_search(&index).is_ok();
                     let part = self.redirection(redirection, empties, scope);
                     redirected.extend(part.effects.iter().filter_map(|effect| match effect {
                         Effect::Write(file) => Some(file.path.clone()),

@@ -23,6 +23,7 @@ mod roles;
 mod scripts;
 mod shipped;
 mod special;
+mod unknown;
 mod variables;
 mod walk;
 

@@ -100,6 +100,8 @@ pub const SECRET_STORES: &[&str] = &[
 const SETTINGS_WITH_SECRETS: &[&str] = &[
     ".Renviron",
     ".bundle/config",
+    ".config/pip/pip.conf",
+    ".pip/pip.conf",
     ".dbt/profiles.yml",
     ".hex/hex.config",
     ".nuget/NuGet/NuGet.Config",

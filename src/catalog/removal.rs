@@ -14,13 +14,13 @@ use crate::text::from_os;
 const GENERATED: &str = "node_modules __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .eggs \
     *.egg-info htmlcov .next .nuxt .turbo .vite .svelte-kit .parcel-cache .angular .nyc_output .gradle .gocache \
     .dart_tool .zig-cache zig-out cmake-build-* CMakeFiles DerivedData .docusaurus storybook-static playwright-report \
+    .ipynb_checkpoints .phpunit.cache .phpunit.result.cache mutants.out *.gcda *.gcno *.profraw \
     *.pyc *.pyo *.o *.class *.tsbuildinfo .DS_Store";
 /// Names that build output usually has. A project may keep its sources under one of them too.
-const USUALLY_GENERATED: &str =
-    "target build _build .build build-* dist out obj coverage test-results .cache .venv venv _site";
+const USUALLY_GENERATED: &str = "target build _build .build build-* dist out obj coverage test-results .cache .venv venv _site TestResults .terraform";
 
 /// Files that nobody keeps.
-const LEFT_OVER: &str = "*.log *.tmp *.bak *.orig *.rej *.out *.swp *.test *.prof *~";
+const LEFT_OVER: &str = "*.log *.tmp *.bak *.orig *.rej *.out *.swp *.test *.prof *.snap.new *~";
 
 const SYSTEM_ROOTS: &str = "/ /bin /boot /dev /etc /lib /lib32 /lib64 /opt /proc /sbin /srv /sys /usr /var /usr/bin /usr/lib \
     /System /Library /Applications /private /private/etc /private/var";
@@ -159,6 +159,8 @@ impl Call<'_, '_> {
             let name = from_os(folder.file_name().unwrap_or_default());
             // .NET builds into `bin` and `obj`. Elsewhere `bin` holds scripts.
             pattern::any_matches(USUALLY_GENERATED, &name)
+                || folder.ends_with("tmp/cache")
+                || folder.ends_with("var/cache")
                 || (name == "bin" && workspace.join(folder).with_file_name("obj").is_dir())
         };
         is_generated(path)

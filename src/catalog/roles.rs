@@ -13,6 +13,9 @@ use super::walk::Filter;
 use super::{Class, pattern};
 use crate::shell::{Assignment, Cwd, Word};
 
+/// How many lines of a client's input are judged. It is never less than `escape` anyway.
+const MAX_INPUT_LINES: usize = 64;
+
 impl Call<'_, '_> {
     pub fn roles(&mut self, arguments: &Arguments, ruling: &Ruling) {
         let count = arguments.operands.len();
@@ -121,12 +124,31 @@ impl Call<'_, '_> {
         {
             self.interpreted(&Word::Known("-".to_owned()), arguments);
         }
+        self.commands_from_input(&arguments.entry.title);
         if !matches!(self.scope.input, Input::Inherited)
             && arguments.roles().any(|role| role == Role::Sql)
         {
             match self.input().printed {
                 Printed::Text(text) => self.sql(&text),
                 _ => self.doubt(Class::Escape, "runs SQL from its input"),
+            }
+        }
+    }
+
+    /// Clients that take the same commands on standard input as among their words.
+    fn commands_from_input(&mut self, title: &str) {
+        let start = match title {
+            "redis-cli" => "redis-cli",
+            "mongosh" => "mongosh --eval",
+            _ => return,
+        };
+        if let Printed::Text(text) = self.input().printed {
+            for line in text.lines().take(MAX_INPUT_LINES) {
+                let command = match start {
+                    "redis-cli" => shell_words::join(line.split_whitespace()),
+                    _ => shell_words::quote(line).into_owned(),
+                };
+                self.embedded_command(&format!("{start} {command}"));
             }
         }
     }

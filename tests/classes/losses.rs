@@ -18,6 +18,8 @@ fn emptying_a_file_is_danger() {
         find . -type f -exec truncate -s0 {} +
         sed -i d src/main.rs
         sort README.md > README.md
+        sort < README.md > ./README.md
+        cat README.md | grep -v a > README.md
         git show HEAD:README.md > README.md
     ",
     );
@@ -37,10 +39,14 @@ fn rewriting_a_file_or_emptying_a_log_is_work() {
         echo text > README.md
         sort src/main.rs > README.md
         sed -i 1d README.md
-        rm -rf App/bin App/obj
+        rm -rf App/bin App/obj tmp/cache .ipynb_checkpoints
+        cat README.md > /tmp/a; sort /tmp/a > README.md
     ",
     );
-    project.expect(Danger, "rm -rf bin");
+    project.expect(
+        Danger,
+        "rm -rf bin \n rm -rf src/cache \n pgbackrest stanza-delete",
+    );
 }
 
 #[test]
