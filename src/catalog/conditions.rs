@@ -325,10 +325,10 @@ pub fn destructive_word(words: &[Word]) -> Option<usize> {
                 .all(|byte| byte.is_ascii_alphanumeric() || b"-_:".contains(&byte));
         operands <= VERB_REACH
             && plain
-            && text
-                .split(':')
-                .flat_map(|part| [part.split(['-', '_']).next(), part.rsplit('-').next()])
-                .flatten()
-                .any(is_verb)
+            && (text.ends_with("-delete")
+                || text.ends_with("-destroy")
+                || text
+                    .split(':')
+                    .any(|part| part.split(['-', '_']).next().is_some_and(is_verb)))
     })
 }
