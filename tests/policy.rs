@@ -190,7 +190,9 @@ fn an_allow_rule_covers_its_invocation_and_nothing_around_it() {
 fn ask_and_deny_rules_hold_in_full_mode_however_the_command_is_spelled() {
     let rules = "[tools.exec.rules]\nallow = ['*']\nask = ['git push *']\ndeny = ['git push --force *', 'baz no']";
     let gate = Gate::with_config(&format!("{}{rules}", exec("mode = 'full'")));
+    std::os::unix::fs::symlink(gate.script("bin/baz", ""), gate.project.join("alias")).unwrap();
     for text in [
+        "./alias no",
         "baz no",
         "/opt/baz no",
         "echo $(baz no)",

@@ -205,9 +205,16 @@ impl RuleSet {
         let mut words = words_of(part);
         let written = (*words.first()?)?;
         let name = bare_name(written);
+        // A link is whatever it leads to.
+        let target = program_file(part).and_then(|file| file.file_name()?.to_str());
         for program in [written]
             .into_iter()
-            .chain((name != written).then_some(name))
+            .chain(
+                [name]
+                    .into_iter()
+                    .chain(target)
+                    .filter(|other| *other != written),
+            )
             .chain(self.paths_to(part))
         {
             words[0] = Some(program);
