@@ -15,7 +15,7 @@ mod confine;
 mod entry;
 mod hook;
 mod real;
-#[path = "../src/text/mask.rs"]
+#[path = "../src/text/secret_name.rs"]
 #[allow(dead_code, reason = "confinement needs only the names of secrets")]
 mod text;
 #[path = "../src/wire/mod.rs"]

@@ -236,7 +236,7 @@ impl Policy {
         let class = |part: &Part| if hides(part) { Class::Read } else { part.class };
         let obstacle = match can_confine {
             true => confinement_obstacle(parts, &rules, class),
-            false => Some("it cannot be confined here".to_owned()),
+            false => Some("it would run unconfined".to_owned()),
         };
         decision.class = parts.iter().map(class).max().unwrap_or(Class::Read);
         for ((part, rule), ruling) in parts.iter().zip(&rules).zip(&mut decision.rulings) {

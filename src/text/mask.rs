@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::is_secret_name;
+
 const MASK: &str = "[masked]";
 const MIN_SECRET_VALUE: usize = 6;
 
@@ -38,25 +40,6 @@ pub fn mask_tokens(text: &str) -> Cow<'_, str> {
         let (before, after) = (whole.start()..token.start(), token.end()..whole.end());
         format!("{}{MASK}{}", &text[before], &text[after])
     })
-}
-
-/// Whether an environment variable's name suggests that its value is a secret.
-pub fn is_secret_name(name: &str) -> bool {
-    const PARTS: &[&str] = &[
-        "TOKEN",
-        "SECRET",
-        "PASSWORD",
-        "PASSWD",
-        "PASSPHRASE",
-        "CREDENTIAL",
-        "APIKEY",
-    ];
-    const WORDS: &[&str] = &["KEY", "PASS", "AUTH", "PAT", "DSN", "COOKIE", "WEBHOOK"];
-    let name = name.to_ascii_uppercase();
-    PARTS.iter().any(|part| name.contains(part))
-        || name.split('_').any(|word| WORDS.contains(&word))
-        || name.ends_with("_PWD")
-        || name.ends_with("DATABASE_URL")
 }
 
 /// `text` with the value of each secret-looking variable replaced by its name. A shell has
