@@ -39,7 +39,8 @@ impl Call<'_, '_> {
             self.wipes(path);
         }
         let is_cache = place == Place::Workspace && is_generated(Path::new(rest));
-        if (!is_cache || context.is_gate_file(path)) && self.change_protected(real, "deletes") {
+        let is_guarded = !is_cache || context.is_gate_file(path);
+        if is_guarded && self.change_protected(real, "deletes") {
             place = Place::Protected;
         }
         let is_file = || {

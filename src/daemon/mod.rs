@@ -120,11 +120,11 @@ impl Gate {
     fn clean_up(&self) -> Result<()> {
         self.approvals.forget_old_requests()?;
         let policy = self.policies.current(&Default::default())?;
-        Ok(self.store.tidy_log(
+        self.store.tidy_log(
             &policy.file().log,
             crate::store::now(),
             self.store.shipped_through()?,
-        )?)
+        )
     }
 
     /// Brings the chat channels and the fleet into line with the policy. This also keeps the

@@ -8,6 +8,7 @@ fn emptying_a_file_is_danger() {
         Danger,
         r"
         > src/main.rs
+        > src/main.rs; ls
         : > src/main.rs
         echo > ~/notes.txt
         cat /dev/null > src/main.rs

@@ -49,6 +49,12 @@ impl Walker<'_> {
         expanded.redirected = self.redirect(redirections, &mut state)?;
         self.printer = None;
         if expanded.words.is_empty() {
+            // With no command, nothing is written.
+            for index in expanded.redirected.output.clone().into_iter().flatten() {
+                if let Step::Redirect(redirection) = &mut self.steps[index] {
+                    redirection.content = Some(String::new());
+                }
+            }
             return Ok(expanded.redirected.may_fail(state.into(), &before));
         }
         let before = state.clone();
