@@ -47,7 +47,7 @@ fn compile_tools() -> Result<(), Box<dyn Error>> {
             for name in &tool.names {
                 if names.insert(name.clone(), starts.len()).is_some() {
                     return Err(
-                        format!("{}: `{name}` is in another file too", file.display()).into(),
+                        format!("{}: `{name}` is in another file too", file.display()).into()
                     );
                 }
             }

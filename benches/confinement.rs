@@ -32,18 +32,12 @@ fn measure(folders: usize) {
     }
     let gateway = gate.gateway();
     let ungated = |before: &[&Path]| {
-        let mut words = before
-            .iter()
-            .copied()
-            .chain(["/bin/bash", "-c", "./job"].map(Path::new));
+        let mut words = before.iter().copied().chain(["/bin/bash", "-c", "./job"].map(Path::new));
         let mut command = gate.command(words.next().unwrap());
         command.args(words);
         job(command)
     };
-    let bare = ["/usr/bin/bwrap"]
-        .into_iter()
-        .chain(BARE.split(' '))
-        .map(Path::new);
+    let bare = ["/usr/bin/bwrap"].into_iter().chain(BARE.split(' ')).map(Path::new);
     let bare: Vec<_> = bare.chain([&*gate.project, &*gate.project]).collect();
     let jobs: &mut [&mut dyn FnMut()] = &mut [
         &mut ungated(&[]),
@@ -51,14 +45,8 @@ fn measure(folders: usize) {
         &mut job(gateway.sh("./free")),
         &mut job(gateway.sh("./job")),
     ];
-    let [direct, wrapped, gated, confined] = medians(ROUNDS, jobs)[..] else {
-        unreachable!()
-    };
-    let confined_runs = gate
-        .log()
-        .iter()
-        .filter(|it| it["verdict"] == "confine")
-        .count();
+    let [direct, wrapped, gated, confined] = medians(ROUNDS, jobs)[..] else { unreachable!() };
+    let confined_runs = gate.log().iter().filter(|it| it["verdict"] == "confine").count();
     assert!(confined_runs >= ROUNDS, "the command was not confined");
     report("directly", direct, direct);
     report("in bare bubblewrap", wrapped, direct);
@@ -66,14 +54,6 @@ fn measure(folders: usize) {
     report("gated and confined", confined, direct);
     let bubblewrap_adds = wrapped - direct;
     report("bare bubblewrap adds", bubblewrap_adds, bubblewrap_adds);
-    report(
-        &format!("confinement adds (target {TARGET}x)"),
-        confined - gated,
-        bubblewrap_adds,
-    );
-    report(
-        "gate and confinement add",
-        confined - direct,
-        bubblewrap_adds,
-    );
+    report(&format!("confinement adds (target {TARGET}x)"), confined - gated, bubblewrap_adds);
+    report("gate and confinement add", confined - direct, bubblewrap_adds);
 }

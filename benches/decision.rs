@@ -35,29 +35,14 @@ const BUILT_IN: [&str; 12] = [
 
 /// Long commands: a name, the start, the part that is repeated, and the end.
 const SHAPES: [(&str, &str, &str, &str); 9] = [
-    (
-        "heredoc",
-        "cat > a.txt <<'EOF'\n",
-        "a line of text\n",
-        "EOF",
-    ),
+    ("heredoc", "cat > a.txt <<'EOF'\n", "a line of text\n", "EOF"),
     ("message", "git commit -m \"", "some words ", "\""),
     ("arguments", "ls", " src/main.rs", ""),
     ("lines", "", "git status --short\n", ""),
     ("chain", "true", " && cd src && cd ..", ""),
     ("pipeline", "ls", " | sort -u", ""),
-    (
-        "variables",
-        "",
-        "a=$(pwd); [ -d \"$a\" ] && b=\"$a/x\"\n",
-        "",
-    ),
-    (
-        "python",
-        "python3 -c '",
-        "print(open(\"a.txt\").read())\n",
-        "'",
-    ),
+    ("variables", "", "a=$(pwd); [ -d \"$a\" ] && b=\"$a/x\"\n", ""),
+    ("python", "python3 -c '", "print(open(\"a.txt\").read())\n", "'"),
     ("sql", "sqlite3 a.db '", "select a from t where b = 1;", "'"),
 ];
 
@@ -99,35 +84,21 @@ fn decision_time(sample: &Sample, policy: &Policy, text: &str) -> Duration {
 }
 
 fn commands(sample: &Sample) -> Vec<String> {
-    let Some(corpus) = std::env::args()
-        .skip(1)
-        .find(|argument| !argument.starts_with('-'))
-    else {
+    let Some(corpus) = std::env::args().skip(1).find(|argument| !argument.starts_with('-')) else {
         return BUILT_IN.map(str::to_owned).into();
     };
     let command = |line: &str| {
         let row: serde_json::Value = serde_json::from_str(line).unwrap();
-        row["command"]
-            .as_str()
-            .unwrap()
-            .replace("/home/user", sample.home.to_str().unwrap())
+        row["command"].as_str().unwrap().replace("/home/user", sample.home.to_str().unwrap())
     };
-    std::fs::read_to_string(corpus)
-        .unwrap()
-        .lines()
-        .map(command)
-        .collect()
+    std::fs::read_to_string(corpus).unwrap().lines().map(command).collect()
 }
 
 fn everyday(sample: &Sample) {
     let commands = commands(sample);
-    let bare = median_time(1000, || {
-        assert!(Command::new("/usr/bin/true").status().unwrap().success())
-    });
-    println!(
-        "one bare process start: {bare:.1?}; {} commands",
-        commands.len()
-    );
+    let bare =
+        median_time(1000, || assert!(Command::new("/usr/bin/true").status().unwrap().success()));
+    println!("one bare process start: {bare:.1?}; {} commands", commands.len());
     for rules in [0, 10_000] {
         let policy = policy(rules);
         // A daemon meets a command once, so the repeats are whole passes and not back to back.
@@ -135,9 +106,7 @@ fn everyday(sample: &Sample) {
         for _ in 0..ROUNDS {
             for (text, times) in commands.iter().zip(&mut times) {
                 times.push(median_time(1, || {
-                    drop(black_box(
-                        policy.decide(&sample.analyze(text).unwrap(), true),
-                    ))
+                    drop(black_box(policy.decide(&sample.analyze(text).unwrap(), true)))
                 }));
             }
         }

@@ -57,20 +57,14 @@ fn allowed_command(fleet: &Fleet) {
     let [on_lone, on_node] = &mut jobs;
     let times = medians(COMMAND_ROUNDS, &mut [on_lone, on_node]);
     report("allowed command: lone host", times[0], times[0]);
-    report(
-        "allowed command: node, shipping its log",
-        times[1],
-        times[0],
-    );
+    report("allowed command: node, shipping its log", times[1], times[0]);
     rig::wait_for_status(&node, "records to ship: 0");
 }
 
 fn simulate(count: usize, gateway: &Paths, runtime: &Runtime) -> Vec<Simulated> {
     let folder = execgate::fleet::folder(gateway);
     let add_all = |registry: &mut Registry| -> anyhow::Result<Vec<_>> {
-        (0..count)
-            .map(|number| registry.add(&folder, &format!("node-{number}")))
-            .collect()
+        (0..count).map(|number| registry.add(&folder, &format!("node-{number}"))).collect()
     };
     let all = Registry::update(&folder, add_all).unwrap();
     execgate::fleet::server::reload(&folder).unwrap();
@@ -85,24 +79,15 @@ fn simulate(count: usize, gateway: &Paths, runtime: &Runtime) -> Vec<Simulated> 
             let (login, copy) = (credentials.login(&own), own.join("policy.toml"));
             let node =
                 Node::new(credentials, login, copy, store.clone(), approvals.clone()).unwrap();
-            Simulated {
-                node,
-                store,
-                approvals,
-            }
+            Simulated { node, store, approvals }
         })
         .collect();
     let started = Instant::now();
     for simulated in &nodes {
         runtime.spawn(simulated.node.clone().run());
     }
-    until_all(&nodes, |node| {
-        node.outage().is_none() && node.policy_version() > 0
-    });
-    println!(
-        "{count} nodes connected at once, with the policy: {:.2?}",
-        started.elapsed()
-    );
+    until_all(&nodes, |node| node.outage().is_none() && node.policy_version() > 0);
+    println!("{count} nodes connected at once, with the policy: {:.2?}", started.elapsed());
     nodes
 }
 
@@ -137,10 +122,8 @@ fn request() -> Request {
 /// From a request's opening on its node to the checked answer there, with an approver at the
 /// gateway's socket who says yes at once.
 fn approval_round_trip(gateway: &Paths, nodes: &[Simulated], runtime: &Runtime) {
-    let (mut watch, gateway) = (
-        Conversation::open(gateway, &Control::Watch).unwrap(),
-        gateway.clone(),
-    );
+    let (mut watch, gateway) =
+        (Conversation::open(gateway, &Control::Watch).unwrap(), gateway.clone());
     std::thread::spawn(move || {
         while let Ok(event) = watch.answer::<Option<Stored>>() {
             if let Some(stored) = event.filter(|stored| stored.state == State::Open) {
@@ -160,10 +143,7 @@ fn approval_round_trip(gateway: &Paths, nodes: &[Simulated], runtime: &Runtime) 
         })
     };
     let time = |asked: JoinHandle<Duration>| runtime.block_on(asked).unwrap();
-    print_spread(
-        "approval round trip, one at a time",
-        nodes.iter().map(ask).map(time).collect(),
-    );
+    print_spread("approval round trip, one at a time", nodes.iter().map(ask).map(time).collect());
     let together: Vec<_> = nodes.iter().map(ask).collect();
     print_spread(
         "approval round trip, all nodes at once",
@@ -176,9 +156,7 @@ fn policy_spread(fleet: &Fleet, nodes: &[Simulated]) {
     let (mut since_saved, mut since_published) = (Vec::new(), Vec::new());
     for round in 0..POLICY_ROUNDS {
         let (old, saved) = (nodes[0].node.policy_version(), Instant::now());
-        let rules: Vec<_> = (0..100)
-            .map(|rule| format!("tool-{round}-{rule} *"))
-            .collect();
+        let rules: Vec<_> = (0..100).map(|rule| format!("tool-{round}-{rule} *")).collect();
         fleet.publish(&format!("tools.exec.rules.allow = {rules:?}\n"));
         until_all(nodes, |node| node.policy_version() > old);
         since_saved.push(saved.elapsed());
@@ -186,10 +164,7 @@ fn policy_spread(fleet: &Fleet, nodes: &[Simulated]) {
         since_published.push(Duration::from_millis(milliseconds as u64));
     }
     print_spread("100 rules on every node, after publishing", since_published);
-    print_spread(
-        "100 rules on every node, after saving the file",
-        since_saved,
-    );
+    print_spread("100 rules on every node, after saving the file", since_saved);
 }
 
 /// From the first record's writing until the gateway has confirmed the last.

@@ -16,14 +16,9 @@ fn main() {
         ("a shell and cp each", "cp notes.txt copy && :", 2),
     ];
     for (name, recipe, processes) in builds {
-        let steps: Vec<_> = (0..PROCESSES / processes)
-            .map(|n| format!("s{n}"))
-            .collect();
+        let steps: Vec<_> = (0..PROCESSES / processes).map(|n| format!("s{n}")).collect();
         let steps = steps.join(" ");
-        gate.write(
-            "project/Makefile",
-            format!("all: {steps}\n{steps}:\n\t@{recipe}\n"),
-        );
+        gate.write("project/Makefile", format!("all: {steps}\n{steps}:\n\t@{recipe}\n"));
         let agent = ["/bin/sh", "-c", "make -s"];
         let gated = |options: &[&str]| {
             let mut command = gate.command(&execgate);

@@ -14,10 +14,8 @@ use serde_json::{Value, json};
 const ROUNDS: usize = 2000;
 const COMMAND: &str = "git log --oneline | head -20 && ls -la src | grep -c rs";
 /// Each peer's program, its arguments, and how many times as fast execgate means to be.
-const PEERS: [(&str, &[&str], f64); 2] = [
-    ("cc-toolgate", &[], 1.7),
-    ("rippy", &["--mode", "claude"], 3.5),
-];
+const PEERS: [(&str, &[&str], f64); 2] =
+    [("cc-toolgate", &[], 1.7), ("rippy", &["--mode", "claude"], 3.5)];
 
 fn main() {
     let gate = installed_gate("");
@@ -41,26 +39,11 @@ fn main() {
     });
     let job = |mut hook: Command| {
         let event = &event;
-        let reply = hook
-            .stdin(File::open(event).unwrap())
-            .finish()
-            .succeeded()
-            .stdout();
+        let reply = hook.stdin(File::open(event).unwrap()).finish().succeeded().stdout();
         let reply: Value = serde_json::from_str(&reply).unwrap();
-        assert_eq!(
-            reply["hookSpecificOutput"]["permissionDecision"], "allow",
-            "{hook:?}"
-        );
-        hook.stdout(std::process::Stdio::null())
-            .stderr(std::process::Stdio::null());
-        move || {
-            assert!(
-                hook.stdin(File::open(event).unwrap())
-                    .status()
-                    .unwrap()
-                    .success()
-            )
-        }
+        assert_eq!(reply["hookSpecificOutput"]["permissionDecision"], "allow", "{hook:?}");
+        hook.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null());
+        move || assert!(hook.stdin(File::open(event).unwrap()).status().unwrap().success())
     };
     let [mut toolgate, mut rippy] = peers.map(job);
     let times = medians(ROUNDS, &mut [&mut job(own), &mut toolgate, &mut rippy]);
@@ -71,9 +54,7 @@ fn main() {
 }
 
 fn find(name: &str) -> PathBuf {
-    let given = std::env::args_os()
-        .map(PathBuf::from)
-        .find(|path| path.ends_with(name));
+    let given = std::env::args_os().map(PathBuf::from).find(|path| path.ends_with(name));
     let found = given.map_or_else(|| which::which(name).ok(), |path| path.canonicalize().ok());
     found.unwrap_or_else(|| {
         panic!("no {name}; run `cargo install cc-toolgate@0.6.3 rippy-cli@0.2.6`")

@@ -38,9 +38,7 @@ fn main() {
     }
     for which in ["first", "next"] {
         let started = Instant::now();
-        store
-            .tidy_log(&Log::default(), execgate::store::now(), None)
-            .unwrap();
+        store.tidy_log(&Log::default(), execgate::store::now(), None).unwrap();
         println!("the {which} clean-up takes {:.1?}", started.elapsed());
     }
     for query in QUERIES {

@@ -30,10 +30,7 @@ fn main() {
             { "role": "user", "content": fake.last_packet().to_string() },
         ],
     });
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let url = format!("http://{}/v1/chat/completions", fake.address);
     let mut model = || {
@@ -42,26 +39,13 @@ fn main() {
             response.error_for_status().unwrap().bytes().await.unwrap();
         })
     };
-    let (mut bare, mut direct) = (
-        job(gate.command("/usr/bin/true")),
-        touch(gate.command("/usr/bin/touch")),
-    );
-    let times = medians(
-        ROUNDS,
-        &mut [&mut bare, &mut direct, &mut model, &mut reviewed],
-    );
-    let names = [
-        "a bare process start",
-        "the command alone",
-        "the model alone",
-        "the command, reviewed",
-    ];
+    let (mut bare, mut direct) =
+        (job(gate.command("/usr/bin/true")), touch(gate.command("/usr/bin/touch")));
+    let times = medians(ROUNDS, &mut [&mut bare, &mut direct, &mut model, &mut reviewed]);
+    let names =
+        ["a bare process start", "the command alone", "the model alone", "the command, reviewed"];
     for (name, time) in names.into_iter().zip(&times) {
         report(name, *time, times[0]);
     }
-    report(
-        "added by the gate",
-        times[3].saturating_sub(times[1] + times[2]),
-        times[0],
-    );
+    report("added by the gate", times[3].saturating_sub(times[1] + times[2]), times[0]);
 }

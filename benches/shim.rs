@@ -16,9 +16,7 @@ fn main() {
     let floor = |target: &str| {
         let (source, program) = (
             gate.write("floor.c", FLOOR),
-            gate.bin
-                .join(Path::new(target).file_name().unwrap())
-                .with_extension("floor"),
+            gate.bin.join(Path::new(target).file_name().unwrap()).with_extension("floor"),
         );
         let define = format!("-DTARGET=\"{target}\"");
         gate.command("cc")
@@ -42,11 +40,7 @@ fn main() {
             &mut job(agent.program("true")),
         ],
     );
-    report(
-        "true: through a static exec (the floor)",
-        times[0],
-        times[0],
-    );
+    report("true: through a static exec (the floor)", times[0], times[0]);
     report("true: bare", times[1], times[0]);
     report("true: through the program shim", times[2], times[0]);
 
@@ -58,10 +52,7 @@ fn main() {
     ] {
         let times = medians(
             ROUNDS / 3,
-            &mut [
-                &mut with(floor("/bin/bash"), &["-c", text]),
-                &mut job(agent.sh(text)),
-            ],
+            &mut [&mut with(floor("/bin/bash"), &["-c", text]), &mut job(agent.sh(text))],
         );
         report(&format!("bash -c, {name}: the floor"), times[0], times[0]);
         report(&format!("bash -c, {name}: shell shim"), times[1], times[0]);
@@ -76,19 +67,9 @@ fn main() {
         ],
     );
     report("execgate check, beside a bare true", times[1], times[0]);
-    report(
-        "execgate run -- true, beside a bare true",
-        times[2],
-        times[0],
-    );
+    report("execgate run -- true, beside a bare true", times[2], times[0]);
 
     let status =
         std::fs::read_to_string(format!("/proc/{}/status", gate.daemon_pid().unwrap())).unwrap();
-    println!(
-        "idle daemon: {}",
-        status
-            .lines()
-            .find(|line| line.starts_with("VmRSS"))
-            .unwrap()
-    );
+    println!("idle daemon: {}", status.lines().find(|line| line.starts_with("VmRSS")).unwrap());
 }

@@ -37,12 +37,7 @@ extern "C" fn main() -> libc::c_int {
         (b"execgate-shim", _) => Reply::failure(2, "usage: execgate-shim hook AGENT [--state DIR]"),
         _ => gate(&link, argv, false),
     };
-    let Reply::Exit {
-        status,
-        stdout,
-        stderr,
-    } = reply
-    else {
+    let Reply::Exit { status, stdout, stderr } = reply else {
         return wire::REFUSED.into();
     };
     let _ = io::stderr().write_all(stderr.as_bytes());
@@ -54,11 +49,7 @@ extern "C" fn main() -> libc::c_int {
 #[cfg(target_os = "linux")]
 fn confined(status: io::Result<u8>) -> Reply {
     match status {
-        Ok(status) => Reply::Exit {
-            status,
-            stdout: String::new(),
-            stderr: String::new(),
-        },
+        Ok(status) => Reply::Exit { status, stdout: String::new(), stderr: String::new() },
         Err(error) => Reply::failure(
             wire::REFUSED,
             format_args!(
@@ -81,12 +72,8 @@ fn gate(link: &Path, argv: Vec<Bytes>, escalated: bool) -> Reply {
         let message = format_args!("{}: not found on the gated PATH", name.escape_debug());
         return Reply::failure(wire::NOT_FOUND, message);
     };
-    let folder = (link
-        .parent()
-        .map(Path::to_owned)
-        .into_iter()
-        .chain(env::split_paths(&path)))
-    .find(|folder| place::is_shim_folder(folder));
+    let folder = (link.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&path)))
+        .find(|folder| place::is_shim_folder(folder));
     let state = state_folder(folder.as_deref().and_then(place::state_of_shim_folder));
     let request = Request::Exec(Exec {
         program: bytes(program),
@@ -100,15 +87,9 @@ fn gate(link: &Path, argv: Vec<Bytes>, escalated: bool) -> Reply {
     });
     match (ask::daemon(&state, &request, || ()), request) {
         (Ok(Reply::Run(launch)), Request::Exec(exec)) => {
-            let name = String::from_utf8_lossy(&exec.program)
-                .escape_debug()
-                .to_string();
+            let name = String::from_utf8_lossy(&exec.program).escape_debug().to_string();
             let Err(error) = become_program(exec, launch);
-            let status = if error == Errno::ENOENT {
-                wire::NOT_FOUND
-            } else {
-                NOT_EXECUTABLE
-            };
+            let status = if error == Errno::ENOENT { wire::NOT_FOUND } else { NOT_EXECUTABLE };
             Reply::failure(status, format_args!("{name}: {}", error.desc()))
         }
         (Ok(reply), _) => reply,
@@ -140,9 +121,7 @@ fn become_program(exec: Exec, launch: Launch) -> nix::Result<Infallible> {
     let mut argv = argv.collect::<Result<Vec<_>, _>>()?;
     let env = launch.env.map(|block| {
         let entries = block.split_inclusive(|&byte| byte == 0);
-        entries
-            .flat_map(|entry| CString::from_vec_with_nul(entry.to_vec()))
-            .collect::<Vec<_>>()
+        entries.flat_map(|entry| CString::from_vec_with_nul(entry.to_vec())).collect::<Vec<_>>()
     });
     let exec = |program: &CString, argv: &[CString]| match &env {
         Some(env) => nix::unistd::execve(program, argv, env),

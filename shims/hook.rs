@@ -14,34 +14,16 @@ pub fn relay(arguments: &[Bytes]) -> Reply {
         _ => return Reply::failure(HOOK_BLOCKS, "usage: execgate-shim hook AGENT [--state DIR]"),
     };
     let mut event = Vec::with_capacity(4096);
-    if let Err(error) = io::stdin()
-        .take(frame::MAX_BODY as u64)
-        .read_to_end(&mut event)
-    {
-        return Reply::failure(
-            HOOK_BLOCKS,
-            format_args!("cannot read the hook's input: {error}"),
-        );
+    if let Err(error) = io::stdin().take(frame::MAX_BODY as u64).read_to_end(&mut event) {
+        return Reply::failure(HOOK_BLOCKS, format_args!("cannot read the hook's input: {error}"));
     }
     let agent = String::from_utf8_lossy(agent).into_owned();
-    let request = Request::Hook(Hook {
-        agent,
-        event,
-        env: entry::environment(),
-    });
+    let request = Request::Hook(Hook { agent, event, env: entry::environment() });
     let state = entry::state_folder(pinned);
     match ask::daemon(&state, &request, || start_daemon(&state)) {
-        Ok(Reply::Exit {
-            status,
-            stdout,
-            stderr,
-        }) => {
+        Ok(Reply::Exit { status, stdout, stderr }) => {
             let status = if status == 0 { 0 } else { HOOK_BLOCKS };
-            Reply::Exit {
-                status,
-                stdout,
-                stderr,
-            }
+            Reply::Exit { status, stdout, stderr }
         }
         Ok(_) => Reply::failure(HOOK_BLOCKS, "the daemon's reply is not one for a hook"),
         Err(error) => Reply::failure(HOOK_BLOCKS, ask::no_answer(&state, &error)),

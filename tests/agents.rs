@@ -41,10 +41,7 @@ impl<'a> Agent<'a> {
     /// One that sends what `name` does, from a program called `program`.
     fn disguised(gate: &'a Gate, name: &'a str, program: &str) -> Agent<'a> {
         let gateway = gate.gateway();
-        let env = [
-            ("PATH", &*gateway.path),
-            ("SHELL", gateway.shell.to_str().unwrap()),
-        ];
+        let env = [("PATH", &*gateway.path), ("SHELL", gateway.shell.to_str().unwrap())];
         Agent::start(gate, name, program, &env)
     }
 
@@ -52,10 +49,7 @@ impl<'a> Agent<'a> {
         let script =
             "#!/bin/sh\nwhile read -r step; do . \"$step.sh\"; echo $? >\"$step.status\"; done\n";
         let mut command = gate.command(gate.script(&format!("agent/{program}"), script));
-        let process = command
-            .envs(env.iter().copied())
-            .stdin(Stdio::piped())
-            .spawn();
+        let process = command.envs(env.iter().copied()).stdin(Stdio::piped()).spawn();
         let file = format!("{}/tests/recorded/{name}.json", env!("CARGO_MANIFEST_DIR"));
         let recorded = (std::fs::read_to_string(file).unwrap_or_else(|_| "null".into()))
             .replace("{home}", gate.home.to_str().unwrap())
@@ -71,17 +65,12 @@ impl<'a> Agent<'a> {
 
     fn begin(&self, call: &Value, input: &str) -> Step<'a> {
         let mut process = self.process.borrow_mut();
-        let step = format!(
-            "agent/{}-{}",
-            process.0.id(),
-            self.steps.replace(self.steps.get() + 1)
-        );
+        let step = format!("agent/{}-{}", process.0.id(), self.steps.replace(self.steps.get() + 1));
         let quote = |word: &Value| shell_words::quote(word.as_str().unwrap()).into_owned();
         let env = call["env"].as_object().into_iter().flatten();
         let words = env.map(|(name, value)| format!("{name}={}", quote(value)));
-        let words: Vec<_> = words
-            .chain(call["argv"].as_array().unwrap().iter().map(quote))
-            .collect();
+        let words: Vec<_> =
+            words.chain(call["argv"].as_array().unwrap().iter().map(quote)).collect();
         let line = words.join(" ") + r#" <"$step.in" >"$step.out" 2>"$step.err""#;
         self.gate.write(&format!("{step}.sh"), line);
         self.gate.write(&format!("{step}.in"), input);
@@ -110,10 +99,7 @@ impl<'a> Agent<'a> {
     fn hook_with(&self, fields: Value, variables: Value) -> Step<'a> {
         let plain = json!({"session_id": "s", "cwd": self.gate.project, "tool_name": "bash"});
         let event = merged(merged(plain, self.recorded["event"].clone()), fields);
-        let env = merged(
-            merged(json!({}), self.recorded["hook_env"].clone()),
-            variables,
-        );
+        let env = merged(merged(json!({}), self.recorded["hook_env"].clone()), variables);
         let argv = json!([SHIM, "hook", self.name, "--state", self.gate.state()]);
         self.begin(&json!({"argv": argv, "env": env}), &event.to_string())
     }
@@ -153,17 +139,10 @@ fn reply(hook: &Finished) -> Value {
 fn decision(hook: &Finished) -> String {
     let (reply, blocks) = (reply(hook), hook.0.status.code() == Some(2));
     let output = &reply["hookSpecificOutput"];
-    let said = [
-        &output["permissionDecision"],
-        &output["decision"]["behavior"],
-        &reply["decision"],
-    ];
+    let said = [&output["permissionDecision"], &output["decision"]["behavior"], &reply["decision"]];
     assert!(blocks || hook.0.status.success(), "{hook:?}");
     let otherwise = if blocks { "deny" } else { "silent" };
-    said.iter()
-        .find_map(|said| said.as_str())
-        .unwrap_or(otherwise)
-        .to_owned()
+    said.iter().find_map(|said| said.as_str()).unwrap_or(otherwise).to_owned()
 }
 
 fn commands(records: Vec<Value>) -> Vec<String> {
@@ -198,16 +177,8 @@ fn a_shell_is_judged_by_what_the_model_wrote() {
     for name in RECORDED {
         let gate = Gate::with_config(DENY_TOUCH);
         let agent = Agent::with_shims(&gate, name);
-        assert_eq!(
-            agent.shell(READ).finish().stdout(),
-            "it\nfirst\nsecond\n",
-            "{name}"
-        );
-        agent
-            .shell("touch x")
-            .finish()
-            .exited(REFUSED)
-            .said("deny rule");
+        assert_eq!(agent.shell(READ).finish().stdout(), "it\nfirst\nsecond\n", "{name}");
+        agent.shell("touch x").finish().exited(REFUSED).said("deny rule");
         agent.shell(MISS).finish().exited(HELD);
         assert_eq!(commands(gate.pending()), [MISS], "{name}");
         approve(&gate);
@@ -223,18 +194,9 @@ fn a_model_cannot_pass_its_command_off_as_a_wrapper_or_as_housekeeping() {
     for name in RECORDED {
         let agent = Agent::with_shims(&gate, name);
         let housekeeping = agent.recorded["housekeeping"].as_array().unwrap();
-        let shells = housekeeping
-            .iter()
-            .filter(|call| call["argv"][0] == "bash")
-            .cloned();
+        let shells = housekeeping.iter().filter(|call| call["argv"][0] == "bash").cloned();
         for call in shells.chain([agent.wrapped("ls")]) {
-            let text = call["argv"]
-                .as_array()
-                .unwrap()
-                .last()
-                .unwrap()
-                .as_str()
-                .unwrap();
+            let text = call["argv"].as_array().unwrap().last().unwrap().as_str().unwrap();
             let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
             forgeries.push(format!("touch forged\n{text}"));
             forgeries.push(format!("{first}\ntouch forged\n{rest}"));
@@ -243,11 +205,7 @@ fn a_model_cannot_pass_its_command_off_as_a_wrapper_or_as_housekeeping() {
         }
     }
     forgeries.extend(
-        [
-            "true\n)\ntouch forged\n(\ntrue",
-            "ls' && touch forged && eval 'ls",
-        ]
-        .map(Into::into),
+        ["true\n)\ntouch forged\n(\ntrue", "ls' && touch forged && eval 'ls"].map(Into::into),
     );
     for name in RECORDED {
         let agent = Agent::with_shims(&gate, name);
@@ -341,21 +299,11 @@ fn a_hook_blocks_whatever_it_cannot_read() {
         ("claude", "", "cannot read"),
         ("claude", "{\"tool_name\": ", "cannot read"),
         ("claude", "{}", "tool_name"),
-        (
-            "claude",
-            r#"{"tool_name": "Bash", "tool_input": {"command": 1}}"#,
-            "command",
-        ),
-        (
-            "claude",
-            r#"{"tool_name": "Write", "tool_input": {}}"#,
-            "names no file",
-        ),
+        ("claude", r#"{"tool_name": "Bash", "tool_input": {"command": 1}}"#, "command"),
+        ("claude", r#"{"tool_name": "Write", "tool_input": {}}"#, "names no file"),
         ("cursor", "{}", "unknown agent"),
     ] {
-        let hook = agent
-            .begin(&json!({"argv": [SHIM, "hook", name]}), input)
-            .finish();
+        let hook = agent.begin(&json!({"argv": [SHIM, "hook", name]}), input).finish();
         assert_eq!(decision(&hook), "deny", "{input}");
         assert!((hook.stdout() + &hook.stderr()).contains(cause), "{hook:?}");
     }
@@ -468,12 +416,7 @@ fn file_tools_obey_protected_paths_and_leave_the_rest_to_the_agent() {
         for secret in [".env", "../.ssh/id_rsa", "~/.aws/credentials"] {
             assert_eq!(decide(secret), "deny", "{tool} {secret}");
         }
-        for path in [
-            "link",
-            ".git/config",
-            ".claude/settings.json",
-            "../elsewhere",
-        ] {
+        for path in ["link", ".git/config", ".claude/settings.json", "../elsewhere"] {
             assert_eq!(decide(path) == "deny", writes, "{tool} {path}");
         }
     }
@@ -495,11 +438,7 @@ fn the_tool_policy_holds_under_each_agents_names() {
     ] {
         let agent = Agent::without_shims(&gate, name);
         let input = json!({"command": "ls", "path": "notes.txt"});
-        assert_eq!(
-            decision(&agent.tool(denied, input.clone())),
-            "deny",
-            "{denied}"
-        );
+        assert_eq!(decision(&agent.tool(denied, input.clone())), "deny", "{denied}");
         assert_eq!(decision(&agent.tool(allowed, input)), "silent", "{allowed}");
     }
 }
@@ -516,11 +455,7 @@ fn each_openclaw_agent_has_its_own_policy_and_its_variables_are_judged() {
     hook("ops", json!({"command": "touch x"})).succeeded();
     agent.shell("touch x").finish().succeeded();
     assert_eq!(gate.log().last().unwrap()["agent"], "openclaw/ops");
-    hook(
-        "ops",
-        json!({"command": "git log", "env": {"GIT_PAGER": "./x"}}),
-    )
-    .exited(2);
+    hook("ops", json!({"command": "git log", "env": {"GIT_PAGER": "./x"}})).exited(2);
 }
 
 #[test]
@@ -532,10 +467,7 @@ fn the_workspace_stays_where_the_conversation_began() {
     let transcript = gate.write("transcript.jsonl", format!("{start}\n"));
     for (folder, expected) in [("other", "deny"), ("project", "silent")] {
         let fields = json!({"cwd": gate.home.join(folder), "transcript_path": transcript, "tool_input": {"command": "touch x"}});
-        assert_eq!(
-            decision(&agent.hook_with(fields, json!({})).finish()),
-            expected
-        );
+        assert_eq!(decision(&agent.hook_with(fields, json!({})).finish()), expected);
     }
 }
 
@@ -551,11 +483,7 @@ fn a_hook_confines_code_and_cd_still_works() {
     let input = json!({"command": "cd sub; python3 -m job", "timeout": 5000});
     let input = reply(&agent.tool("Bash", input))["hookSpecificOutput"]["updatedInput"].take();
     assert_eq!(input["timeout"], 5000);
-    let ran = agent.run(&[
-        "bash",
-        "-c",
-        &format!("{}; pwd", input["command"].as_str().unwrap()),
-    ]);
+    let ran = agent.run(&["bash", "-c", &format!("{}; pwd", input["command"].as_str().unwrap())]);
     assert!(ran.stdout().ends_with("project/sub\n"), "{ran:?}");
     assert!(gate.has("project/sub/in") && !gate.has("out"));
 }
@@ -579,19 +507,10 @@ fn codex_confines_in_its_own_sandbox_and_leaving_it_takes_one_approval() {
     let unsandboxed = hook("PreToolUse", code, json!({"type": "danger-full-access"}));
     assert!(reply(&unsandboxed)["hookSpecificOutput"]["updatedInput"].is_object());
 
-    assert_eq!(
-        decision(&hook("PreToolUse", "touch ../x", closed())),
-        "deny"
-    );
+    assert_eq!(decision(&hook("PreToolUse", "touch ../x", closed())), "deny");
     approve(&gate);
-    assert_eq!(
-        decision(&hook("PreToolUse", "touch ../x", closed())),
-        "silent"
-    );
-    assert_eq!(
-        decision(&hook("PermissionRequest", "touch ../x", closed())),
-        "allow"
-    );
+    assert_eq!(decision(&hook("PreToolUse", "touch ../x", closed())), "silent");
+    assert_eq!(decision(&hook("PermissionRequest", "touch ../x", closed())), "allow");
 }
 
 #[test]
@@ -610,22 +529,10 @@ fn settings_of_a_user() -> Vec<(&'static str, &'static str, String)> {
     let hooks =
         |event: &str| format!("{{\"zeta\": 1,\r\n\t\"hooks\": {{\"{event}\": [{OTHER_HOOK}]}}}}");
     vec![
-        (
-            "claude",
-            ".claude/settings.json",
-            format!("\u{feff}{}", hooks("PreToolUse")),
-        ),
+        ("claude", ".claude/settings.json", format!("\u{feff}{}", hooks("PreToolUse"))),
         ("codex", ".codex/hooks.json", hooks("PreToolUse")),
-        (
-            "codex",
-            ".codex/config.toml",
-            "# zeta\r\nmodel = 'lint'\r\n".into(),
-        ),
-        (
-            "gemini",
-            ".gemini/settings.json",
-            format!("// mine\n{}", hooks("BeforeTool")),
-        ),
+        ("codex", ".codex/config.toml", "# zeta\r\nmodel = 'lint'\r\n".into()),
+        ("gemini", ".gemini/settings.json", format!("// mine\n{}", hooks("BeforeTool"))),
         (
             "openclaw",
             ".openclaw/openclaw.json",
@@ -639,17 +546,11 @@ fn setup_keeps_the_rest_can_be_repeated_and_is_undone_to_the_byte() {
     for (name, file, before) in settings_of_a_user() {
         let gate = Gate::new();
         gate.write(file, &before);
-        assert!(
-            gate.operate(["setup", name, "--dry-run"])
-                .contains("execgate")
-        );
+        assert!(gate.operate(["setup", name, "--dry-run"]).contains("execgate"));
         assert_eq!(gate.read(file), before);
         assert!(gate.operate(["setup", name]).contains(file));
         let after = gate.read(file);
-        assert!(
-            after != before && after.contains("zeta") && after.contains("lint"),
-            "{after}"
-        );
+        assert!(after != before && after.contains("zeta") && after.contains("lint"), "{after}");
         assert!(gate.operate(["setup", name]).contains("nothing to change"));
         assert_eq!(gate.read(file), after);
         gate.operate(["setup", name, "--undo"]);
@@ -667,10 +568,7 @@ fn undo_keeps_what_the_user_changed_since() {
         gate.operate(["setup", name, "--undo"]);
         let after = gate.read(file);
         assert!(after.contains("omega") && after.contains("lint"), "{after}");
-        assert!(
-            !after.contains("execgate") && !after.contains("trusted_hash"),
-            "{after}"
-        );
+        assert!(!after.contains("execgate") && !after.contains("trusted_hash"), "{after}");
     }
 }
 
@@ -679,13 +577,7 @@ fn setup_from_nothing_leaves_no_file_after_undo() {
     let gate = Gate::new();
     let files = || {
         let find = [".", "-type", "f", "-not", "-path", "./.local/*"];
-        gate.command("find")
-            .args(find)
-            .current_dir(&gate.home)
-            .finish()
-            .stdout()
-            .lines()
-            .count()
+        gate.command("find").args(find).current_dir(&gate.home).finish().stdout().lines().count()
     };
     let before = files();
     for name in RECORDED {
@@ -705,21 +597,12 @@ fn setup_names_what_is_in_its_way() {
     ] {
         let gate = Gate::new();
         gate.write(".claude/settings.json", content);
-        gate.execgate(["setup", "claude"])
-            .finish()
-            .exited(1)
-            .said(cause);
+        gate.execgate(["setup", "claude"]).finish().exited(1).said(cause);
         assert_eq!(gate.read(".claude/settings.json"), content);
     }
     let gate = Gate::new();
-    gate.write(
-        "project/.claude/settings.json",
-        r#"{"disableAllHooks": true}"#,
-    );
-    gate.execgate(["setup", "claude"])
-        .finish()
-        .exited(1)
-        .said("disableAllHooks");
+    gate.write("project/.claude/settings.json", r#"{"disableAllHooks": true}"#);
+    gate.execgate(["setup", "claude"]).finish().exited(1).said("disableAllHooks");
 }
 
 #[test]
@@ -732,9 +615,7 @@ fn the_installed_hook_reaches_its_gate_whatever_home_says() {
     let call = json!({"argv": ["sh", "-c", handler["command"]], "env": {"HOME": gate.bin}});
     let event =
         json!({"cwd": gate.project, "tool_name": "Bash", "tool_input": {"command": "touch x"}});
-    let hook = Agent::without_shims(&gate, "claude")
-        .begin(&call, &event.to_string())
-        .finish();
+    let hook = Agent::without_shims(&gate, "claude").begin(&call, &event.to_string()).finish();
     assert!(hook.stdout().contains("deny rule"), "{hook:?}");
 }
 
@@ -750,15 +631,9 @@ fn undo_keeps_codex_trusting_the_hooks_that_move_up() {
     let config = gate.read(".codex/config.toml");
     gate.write(
         ".codex/config.toml",
-        format!(
-            "{config}[hooks.state.{:?}]\ntrusted_hash = 'theirs'\n",
-            trust(1)
-        ),
+        format!("{config}[hooks.state.{:?}]\ntrusted_hash = 'theirs'\n", trust(1)),
     );
     gate.operate(["setup", "codex", "--undo"]);
     let config: Value = toml::from_str(&gate.read(".codex/config.toml")).unwrap();
-    assert_eq!(
-        config["hooks"]["state"],
-        json!({trust(0): {"trusted_hash": "theirs"}})
-    );
+    assert_eq!(config["hooks"]["state"], json!({trust(0): {"trusted_hash": "theirs"}}));
 }

@@ -18,10 +18,7 @@ fn a_waiting_command_runs_once_it_is_approved() {
     command.finish().succeeded();
     assert!(gate.has("x"));
     let record = gate.log().pop().unwrap();
-    assert_eq!(
-        (&record["verdict"], &record["decider"]),
-        (&"allow".into(), &"person".into())
-    );
+    assert_eq!((&record["verdict"], &record["decider"]), (&"allow".into(), &"person".into()));
 }
 
 #[test]
@@ -46,14 +43,8 @@ fn a_denied_command_does_not_run_and_the_first_answer_stands() {
     gate.operate(["deny", &id]);
     let refusal = command.finish().exited(REFUSED).said("a person denied it");
     assert_eq!(refusal.stdout(), "");
-    gate.execgate(["approve", &id])
-        .finish()
-        .exited(1)
-        .said("denied by");
-    gate.execgate(["approve", "zz"])
-        .finish()
-        .exited(1)
-        .said("no request");
+    gate.execgate(["approve", &id]).finish().exited(1).said("denied by");
+    gate.execgate(["approve", "zz"]).finish().exited(1).said("no request");
     assert!(!gate.has("x"));
 }
 
@@ -62,17 +53,12 @@ fn identical_commands_share_a_prompt_and_one_approval_runs_one_of_them() {
     let gate = Gate::new();
     let (agent, _approver) = (gate.gateway(), gate.attach_approver());
     let commands = [(); 2].map(|()| waiting(agent.sh("echo ran >> ~/runs")));
-    let [request] = &gate.pending()[..] else {
-        panic!("expected one request")
-    };
+    let [request] = &gate.pending()[..] else { panic!("expected one request") };
     gate.operate(["approve", request["id"].as_str().unwrap()]);
     gate.operate(["deny", &gate.wait_for_request()]);
     let mut statuses = commands.map(|command| command.finish().0.status.code().unwrap());
     statuses.sort();
-    assert_eq!(
-        (statuses, gate.read("runs").as_str()),
-        ([0, REFUSED], "ran\n")
-    );
+    assert_eq!((statuses, gate.read("runs").as_str()), ([0, REFUSED], "ran\n"));
 }
 
 #[test]
@@ -82,11 +68,7 @@ fn an_approval_covers_no_other_command_folder_or_session() {
     agent.sh("touch ~/x").finish().exited(HELD);
     gate.operate(["approve", &gate.wait_for_request()]);
     agent.sh("touch ~/x ~/y").finish().exited(HELD);
-    agent
-        .sh("touch ~/x")
-        .current_dir(&gate.bin)
-        .finish()
-        .exited(HELD);
+    agent.sh("touch ~/x").current_dir(&gate.bin).finish().exited(HELD);
     gate.run_shell("touch ~/x").finish().exited(HELD);
     assert!(!gate.has("x"));
     agent.sh("touch ~/x").finish().succeeded();
@@ -101,9 +83,7 @@ fn a_script_binary_or_folder_that_changed_during_the_wait_is_rejected() {
     let (agent, _approver) = (gate.gateway(), gate.attach_approver());
     let sub = gate.project.join("sub");
     let changes: [(&str, &dyn Fn()); 4] = [
-        ("sh job.sh", &|| {
-            drop(gate.script("project/sub/job.sh", after))
-        }),
+        ("sh job.sh", &|| drop(gate.script("project/sub/job.sh", after))),
         ("tool", &|| drop(gate.script("bin/tool", after))),
         ("tool", &|| drop(gate.script("first/tool", after))),
         ("tool", &|| {
@@ -118,10 +98,7 @@ fn a_script_binary_or_folder_that_changed_during_the_wait_is_rejected() {
         let command = waiting(command);
         change();
         gate.operate(["approve", &gate.wait_for_request()]);
-        assert_eq!(
-            command.finish().exited(REFUSED).said("changed").stdout(),
-            ""
-        );
+        assert_eq!(command.finish().exited(REFUSED).said("changed").stdout(), "");
     }
 }
 
@@ -140,10 +117,7 @@ fn a_deny_rule_added_during_the_wait_still_holds() {
 fn always_saves_a_narrow_rule_for_the_program_inside_a_wrapper() {
     let gate = Gate::new();
     let agent = gate.gateway();
-    agent
-        .sh("cd . && timeout 5 mkdir one")
-        .finish()
-        .exited(HELD);
+    agent.sh("cd . && timeout 5 mkdir one").finish().exited(HELD);
     assert_eq!(
         gate.pending()[0]["always"],
         serde_json::json!([{ "pattern": "mkdir *", "up_to": "work" }])
@@ -174,13 +148,9 @@ fn every_rule_that_is_offered_lets_its_command_run() {
         assert_eq!(gate.check(text)["verdict"], "allow", "{text}");
     }
     assert_eq!(gate.check("python3 s.py --file b.md")["verdict"], "allow");
-    for text in [
-        "python3 other.py",
-        "ls > other",
-        "touch ~/'a b'",
-        "git push other main",
-        "make install",
-    ] {
+    for text in
+        ["python3 other.py", "ls > other", "touch ~/'a b'", "git push other main", "make install"]
+    {
         assert_eq!(gate.check(text)["verdict"], "ask", "{text}");
     }
 }
@@ -205,36 +175,20 @@ fn a_saved_rule_can_expire() {
     let gate = Gate::new();
     gate.gateway().sh("mkdir one").finish().exited(HELD);
     assert!(
-        gate.operate([
-            "approve",
-            "--always",
-            "--for",
-            "2s",
-            &gate.wait_for_request()
-        ])
-        .contains("until")
+        gate.operate(["approve", "--always", "--for", "2s", &gate.wait_for_request()])
+            .contains("until")
     );
-    wait_for("the rule's end", || {
-        (gate.check("mkdir two")["verdict"] == "ask").then_some(())
-    });
+    wait_for("the rule's end", || (gate.check("mkdir two")["verdict"] == "ask").then_some(()));
 }
 
 #[test]
 fn a_wait_runs_out_but_its_request_stays_open_until_it_expires() {
     let gate = Gate::with_config("[tools.exec]\nwait_seconds = 1");
     let (agent, _approver) = (gate.gateway(), gate.attach_approver());
-    agent
-        .sh("touch ~/x")
-        .finish()
-        .exited(HELD)
-        .said("waiting for approval");
+    agent.sh("touch ~/x").finish().exited(HELD).said("waiting for approval");
     assert_eq!(gate.pending().len(), 1);
     gate.configure("[tools.exec]\nexpire_seconds = 1");
-    agent
-        .sh("touch ~/y")
-        .finish()
-        .exited(REFUSED)
-        .said("expired");
+    agent.sh("touch ~/y").finish().exited(REFUSED).said("expired");
 }
 
 #[test]
@@ -257,15 +211,8 @@ fn a_request_outlives_its_waiter_and_the_daemon() {
 fn children_of_an_approved_command_get_only_the_deny_rules() {
     let gate =
         Gate::with_config("[tools.exec.rules]\nallow = [\"make *\"]\ndeny = [\"mkdir forbidden\"]");
-    gate.write(
-        "project/Makefile",
-        "all:\n\ttouch ../made\n\tname=forbid; mkdir $${name}den\n",
-    );
-    gate.gateway()
-        .sh("make")
-        .finish()
-        .exited(2)
-        .said("matches the deny rule `mkdir forbidden`");
+    gate.write("project/Makefile", "all:\n\ttouch ../made\n\tname=forbid; mkdir $${name}den\n");
+    gate.gateway().sh("make").finish().exited(2).said("matches the deny rule `mkdir forbidden`");
     assert!(gate.has("made") && !gate.has("project/forbidden") && gate.pending().is_empty());
 }
 
@@ -284,9 +231,7 @@ fn a_background_job_of_an_approved_line_is_not_asked_about_again() {
 fn a_process_that_was_there_before_the_approved_command_is_not_its_child() {
     let gate = Gate::new();
     let text = "(sleep 0.3; touch ~/x; echo done > ~/project/done) & exec sleep 1";
-    gate.execgate(["run", "--", "/bin/sh", "-c", text])
-        .finish()
-        .said("held for approval");
+    gate.execgate(["run", "--", "/bin/sh", "-c", text]).finish().said("held for approval");
     assert!(gate.has("project/done") && !gate.has("x"));
 }
 
@@ -321,11 +266,8 @@ fn watch_shows_the_whole_request_safely_and_answers_it() {
     let mut watch = Background(terminal.stdout(Stdio::null()).spawn().unwrap());
     let shows = |text: &str| wait_for(text, || gate.read("screen").contains(text).then_some(()));
     shows("Waiting for requests");
-    let command = gate
-        .gateway_with(["--agent", "helper"])
-        .sh("mkdir 'a\u{200b}\r\x1b[2Jb'")
-        .spawn()
-        .unwrap();
+    let command =
+        gate.gateway_with(["--agent", "helper"]).sh("mkdir 'a\u{200b}\r\x1b[2Jb'").spawn().unwrap();
     for text in [
         r"a\u{200b}\r\u{1b}[2Jb",
         gate.project.to_str().unwrap(),
@@ -345,12 +287,7 @@ fn watch_shows_the_whole_request_safely_and_answers_it() {
 fn waiting(mut command: Command) -> Child {
     let mut child = command.spawn().unwrap();
     let mut notice = [0; 17];
-    child
-        .stderr
-        .as_mut()
-        .unwrap()
-        .read_exact(&mut notice)
-        .unwrap();
+    child.stderr.as_mut().unwrap().read_exact(&mut notice).unwrap();
     assert_eq!(&notice, b"execgate: waiting");
     child
 }

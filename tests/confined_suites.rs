@@ -33,11 +33,7 @@ impl Account {
         }
         gate.write(".npmrc", "//registry.example/:_authToken=secret\n");
         gate.write("project/.env", "TOKEN=secret\n");
-        let copy = gate
-            .command("cp")
-            .args([EXECGATE, SHIM])
-            .arg(&gate.bin)
-            .finish();
+        let copy = gate.command("cp").args([EXECGATE, SHIM]).arg(&gate.bin).finish();
         copy.succeeded();
         let sysroot = Command::new("rustc").args(["--print", "sysroot"]).finish();
         let toolchain = PathBuf::from(sysroot.succeeded().stdout().trim());
@@ -46,19 +42,11 @@ impl Account {
             fs::create_dir(&shown_at).unwrap();
             fs::set_permissions(&gate.home, fs::Permissions::from_mode(0o755)).unwrap();
             let mut chown = gate.command("chown");
-            chown
-                .args(["-R", &format!("{uid}:{uid}")])
-                .arg(&gate.home)
-                .finish()
-                .succeeded();
+            chown.args(["-R", &format!("{uid}:{uid}")]).arg(&gate.home).finish().succeeded();
         } else {
             std::os::unix::fs::symlink(&toolchain, shown_at).unwrap();
         }
-        Account {
-            gate,
-            uid,
-            toolchain,
-        }
+        Account { gate, uid, toolchain }
     }
 
     /// Runs an operator's shell text as this account.
@@ -71,13 +59,8 @@ impl Account {
         }
         let path = format!("{0}/bin:{0}/toolchain/bin:{SYSTEM_PATH}", home.display());
         // A build folder that the user chose must not make the build fail.
-        command
-            .env("PATH", path)
-            .env("CARGO_BUILD_BUILD_DIR", home.join("builds"));
-        command
-            .process_group(0)
-            .args(["/bin/sh", "-c", text, "sh", argument])
-            .finish()
+        command.env("PATH", path).env("CARGO_BUILD_BUILD_DIR", home.join("builds"));
+        command.process_group(0).args(["/bin/sh", "-c", text, "sh", argument]).finish()
     }
 }
 
@@ -92,21 +75,11 @@ fn assert_passes(files: &[(&str, &str)], text: &str, check: impl Fn(&str, &str))
         ]
         .map(|way_in| account.operate(way_in, text).succeeded())
         .map(|run| run.stdout() + &run.stderr());
-        assert!(
-            !(first.clone() + &second).contains("execgate:"),
-            "{first}{second}"
-        );
+        assert!(!(first.clone() + &second).contains("execgate:"), "{first}{second}");
         check(&first, &second);
-        let log = account
-            .operate("execgate log --json", "")
-            .succeeded()
-            .stdout();
+        let log = account.operate("execgate log --json", "").succeeded().stdout();
         let is_confined = |line: &str| line.contains(r#""verdict":"confine""#);
-        assert_eq!(
-            log.lines().map(is_confined).collect::<Vec<_>>(),
-            [true, true],
-            "{log}"
-        );
+        assert_eq!(log.lines().map(is_confined).collect::<Vec<_>>(), [true, true], "{log}");
         for cache in [".cache/go-build", ".npm", ".cargo", "builds"].map(Path::new) {
             assert!(!account.gate.home.join(cache).exists(), "{cache:?}");
         }
@@ -121,10 +94,7 @@ fn assert_has(output: &str, text: &str) {
 #[test]
 fn cargo_passes_and_builds_once() {
     let files = [
-        (
-            "Cargo.toml",
-            "[package]\nname = 'sum'\nedition = '2021'\n[workspace]\n",
-        ),
+        ("Cargo.toml", "[package]\nname = 'sum'\nedition = '2021'\n[workspace]\n"),
         ("src/lib.rs", "#[test] fn adds() { assert_eq!(1 + 1, 2); }"),
     ];
     assert_passes(&files, "cargo test --lib", |first, second| {
@@ -145,24 +115,17 @@ def test_pool(tmp_path):
     (tmp_path / 'file').write_text('x')
     with multiprocessing.Pool(2) as pool: assert pool.map(abs, [-1]) == [1]
 ";
-    assert_passes(
-        &[("test_it.py", tests)],
-        "python3 -m pytest -q",
-        |first, second| {
-            assert_has(first, "2 passed");
-            assert_has(second, "2 passed");
-        },
-    );
+    assert_passes(&[("test_it.py", tests)], "python3 -m pytest -q", |first, second| {
+        assert_has(first, "2 passed");
+        assert_has(second, "2 passed");
+    });
 }
 
 #[test]
 fn npm_passes() {
     let files = [
         ("package.json", r#"{"scripts": {"test": "node check.js"}}"#),
-        (
-            "check.js",
-            "console.log(require('child_process').execSync('expr 1 + 1') + 'checked')",
-        ),
+        ("check.js", "console.log(require('child_process').execSync('expr 1 + 1') + 'checked')"),
     ];
     assert_passes(&files, "npm test", |first, second| {
         assert_has(first, "2\nchecked");
@@ -183,14 +146,8 @@ fn go_passes_and_keeps_its_cache() {
 #[test]
 fn make_passes_and_builds_once() {
     let files = [
-        (
-            "Makefile",
-            "test: sum\n\t./sum\nsum: sum.c\n\tcc -o sum sum.c\n",
-        ),
-        (
-            "sum.c",
-            "#include <stdio.h>\nint main(void) { printf(\"sum %d\\n\", 1 + 1); }\n",
-        ),
+        ("Makefile", "test: sum\n\t./sum\nsum: sum.c\n\tcc -o sum sum.c\n"),
+        ("sum.c", "#include <stdio.h>\nint main(void) { printf(\"sum %d\\n\", 1 + 1); }\n"),
     ];
     assert_passes(&files, "make -j2 test", |first, second| {
         assert_has(first, "cc -o sum");

@@ -55,31 +55,19 @@ fn script(gate: &Gate, code: &str) -> Command {
 /// Asserts for each Python expression whether it works in confinement.
 #[track_caller]
 fn assert_attempts(gate: &Gate, steps: &[(&str, bool)]) {
-    let code = steps
-        .iter()
-        .map(|(step, _)| format!("attempt(lambda: {step})\n"));
+    let code = steps.iter().map(|(step, _)| format!("attempt(lambda: {step})\n"));
     let output = script(gate, &code.collect::<String>()).finish().succeeded();
     let output = output.stdout();
     let worked = output.lines().map(|line| line == "yes");
     let found: Vec<_> = steps.iter().map(|(step, _)| *step).zip(worked).collect();
     assert_eq!(found, steps);
-    assert_eq!(
-        gate.log()
-            .iter()
-            .filter(|it| it["verdict"] != "confine")
-            .count(),
-        0
-    );
+    assert_eq!(gate.log().iter().filter(|it| it["verdict"] != "confine").count(), 0);
 }
 
 /// Starts a script in a process group of its own, and waits until it calls `ready`.
 fn started(gate: &Gate, code: &str) -> (Child, Pid) {
     let mut command = script(gate, code);
-    let mut child = command
-        .stdin(Stdio::piped())
-        .process_group(0)
-        .spawn()
-        .unwrap();
+    let mut child = command.stdin(Stdio::piped()).process_group(0).spawn().unwrap();
     let mut line = String::new();
     (BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line)).unwrap();
     assert_eq!(line, "ready\n");
@@ -94,9 +82,8 @@ fn git(gate: &Gate, arguments: &str) -> String {
 
 fn names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
-    let mut names: Vec<_> = entries
-        .map(|it| it.unwrap().file_name().into_string().unwrap())
-        .collect();
+    let mut names: Vec<_> =
+        entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -144,13 +131,7 @@ fn it_reads_no_secrets() {
     ] {
         gate.write(file, "secret");
     }
-    for file in [
-        ".env",
-        "api/.env.local",
-        ".env.example",
-        "server.key",
-        "tests/server.key",
-    ] {
+    for file in [".env", "api/.env.local", ".env.example", "server.key", "tests/server.key"] {
         gate.write(&format!("project/{file}"), "secret");
     }
     // A protected name is mounted read-only, which must not bring back what it points to.
@@ -191,15 +172,9 @@ fn its_environment_has_no_secrets_and_no_shims() {
         ("CACHE_URL", "redis://me:gone@cache"),
         ("PLAIN_TOO", "gone"),
     ]);
-    let output = command
-        .envs([("TEST_TOKEN", "kept"), ("PLAIN", "kept")])
-        .finish()
-        .succeeded()
-        .stdout();
-    assert!(
-        !output.contains("gone") && !output.contains("shims"),
-        "{output}"
-    );
+    let output =
+        command.envs([("TEST_TOKEN", "kept"), ("PLAIN", "kept")]).finish().succeeded().stdout();
+    assert!(!output.contains("gone") && !output.contains("shims"), "{output}");
     for line in ["TEST_TOKEN=kept\n", "PLAIN=kept\n", "/bin/bash\n"] {
         assert!(output.contains(line), "{output}");
     }
@@ -208,12 +183,9 @@ fn its_environment_has_no_secrets_and_no_shims() {
 #[test]
 fn it_changes_neither_git_nor_an_agents_settings() {
     let gate = auto();
-    for file in [
-        ".claude/settings.json",
-        ".claude/worktrees/a/file",
-        ".vscode/tasks.json",
-        "lib/.git",
-    ] {
+    for file in
+        [".claude/settings.json", ".claude/worktrees/a/file", ".vscode/tasks.json", "lib/.git"]
+    {
         gate.write(&format!("project/{file}"), "{}");
     }
     assert_attempts(
@@ -229,10 +201,7 @@ fn it_changes_neither_git_nor_an_agents_settings() {
             ("write('.vscode/tasks.json')", false),
             ("os.rename('.vscode', 'old')", false),
             ("write('.vscode/launch.json')", true),
-            (
-                "subprocess.run(['git', 'status'], check=True, capture_output=True)",
-                true,
-            ),
+            ("subprocess.run(['git', 'status'], check=True, capture_output=True)", true),
         ],
     );
 }
@@ -248,19 +217,9 @@ attempt(lambda: write('.execgate.toml'))
 attempt(lambda: write('.claude/settings.json'))
 os.symlink('../elsewhere', '.vscode')
 os.remove('.gemini')";
-    let output = script(&gate, code)
-        .finish()
-        .succeeded()
-        .said(".execgate.toml\" is protected");
-    assert!(
-        output
-            .stdout()
-            .starts_with("['.gemini', '.git', 'job.py', 'notes.txt', 'shared']")
-    );
-    assert_eq!(
-        names(&gate.project),
-        [".gemini", ".git", "job.py", "notes.txt", "shared"]
-    );
+    let output = script(&gate, code).finish().succeeded().said(".execgate.toml\" is protected");
+    assert!(output.stdout().starts_with("['.gemini', '.git', 'job.py', 'notes.txt', 'shared']"));
+    assert_eq!(names(&gate.project), [".gemini", ".git", "job.py", "notes.txt", "shared"]);
     assert!(gate.has("elsewhere/tasks.json") && gate.has("project/.gemini/settings.json"));
     let kept = names(&gate.home.join(".cache/execgate"));
     assert!(kept.iter().any(|name| name.ends_with(".execgate.toml")));
@@ -273,9 +232,7 @@ fn a_folder_that_is_swapped_for_a_link_during_the_start_opens_nothing() {
 if [ -d api ]; then /bin/mv api old && /bin/ln -s ../outside api; fi
 exec /usr/bin/bwrap \"$@\"";
     let program = gate.script("bin/swaps", swaps);
-    gate.configure(&format!(
-        "{AUTO}[tools.exec.confine]\nbubblewrap = {program:?}"
-    ));
+    gate.configure(&format!("{AUTO}[tools.exec.confine]\nbubblewrap = {program:?}"));
     gate.write("project/api/.env", "secret");
     gate.write("outside/.env", "");
     let output = script(&gate, "write('../outside/made')").finish();
@@ -289,9 +246,7 @@ fn a_secret_that_is_added_to_a_known_folder_is_hidden_at_once() {
     let folder = gate.write("project/api/main.py", "").with_file_name("");
     // The daemon remembers a folder only once it has not changed for a while.
     let age = || fs::metadata(&folder).ok()?.modified().ok()?.elapsed().ok();
-    wait_for("the folder to age", || {
-        age().filter(|age| age.as_secs() > 3)
-    });
+    wait_for("the folder to age", || age().filter(|age| age.as_secs() > 3));
     assert_attempts(&gate, &[("open('api/main.py')", true)]);
     gate.write("project/api/.env", "secret");
     assert_attempts(&gate, &[("read('api/.env')", false)]);
@@ -348,21 +303,13 @@ attempt(lambda: (s := socket.create_server('{folder}/own', family=socket.AF_UNIX
             .unwrap();
     writeln!(child.stdin.take().unwrap()).unwrap();
     let own = if has_own_sockets { "yes" } else { "no" };
-    assert_eq!(
-        child.finish().succeeded().stdout(),
-        format!("no\nno\nno\nno\nno\nyes\n{own}\n")
-    );
+    assert_eq!(child.finish().succeeded().stdout(), format!("no\nno\nno\nno\nno\nyes\n{own}\n"));
 }
 
 fn assert_hosts_processes_are_out_of_reach() {
     let gate = auto();
-    let mut bystander = Background(
-        gate.command("sleep")
-            .arg("600")
-            .process_group(0)
-            .spawn()
-            .unwrap(),
-    );
+    let mut bystander =
+        Background(gate.command("sleep").arg("600").process_group(0).spawn().unwrap());
     let pid = bystander.0.id();
     let code = format!(
         "signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -371,10 +318,7 @@ attempt(lambda: open('/proc/{pid}/cmdline'))
 attempt(lambda: open('/proc/1/mem'))
 attempt(lambda: os.kill(0, signal.SIGTERM))"
     );
-    let output = script(&gate, &code)
-        .process_group(pid as i32)
-        .finish()
-        .succeeded();
+    let output = script(&gate, &code).process_group(pid as i32).finish().succeeded();
     assert!(output.stdout().starts_with("no\nno\nno\n"));
     bystander.0.kill().unwrap();
     assert_eq!(bystander.0.wait().unwrap().signal(), Some(libc::SIGKILL));
@@ -420,14 +364,9 @@ for awaited, keys in (b'ready', b'\\x03'), (b'interrupted', b'line\\n'), (b'got 
 print(seen.decode(), os.waitpid(pid, 0)[1])";
     let gateway = gate.gateway();
     let mut user = gate.command("/usr/bin/python3");
-    user.env("PATH", &gateway.path)
-        .args(["-c", terminal])
-        .arg(&gateway.shell);
+    user.env("PATH", &gateway.path).args(["-c", terminal]).arg(&gateway.shell);
     let output = user.finish().succeeded().stdout();
-    assert!(
-        output.starts_with("no\r\nTrue True /dev") && output.ends_with(" 0\n"),
-        "{output}"
-    );
+    assert!(output.starts_with("no\r\nTrue True /dev") && output.ends_with(" 0\n"), "{output}");
     assert_eq!(output.matches("interrupted").count(), 1, "{output}");
 }
 
@@ -436,18 +375,10 @@ fn input_output_and_status_pass_and_only_a_failure_adds_a_line() {
     let gate = auto();
     let code = "sys.stdout.buffer.write(sys.stdin.buffer.read()); print('own', file=sys.stderr)";
     let input = gate.write("input", b"\xff\0text");
-    let output = script(&gate, code)
-        .stdin(fs::File::open(input).unwrap())
-        .finish()
-        .succeeded();
-    assert_eq!(
-        (&output.0.stdout[..], &*output.stderr()),
-        (&b"\xff\0text"[..], "own\n")
-    );
+    let output = script(&gate, code).stdin(fs::File::open(input).unwrap()).finish().succeeded();
+    assert_eq!((&output.0.stdout[..], &*output.stderr()), (&b"\xff\0text"[..], "own\n"));
     for status in [3, 130] {
-        let failed = script(&gate, &format!("sys.exit({status})"))
-            .finish()
-            .exited(status);
+        let failed = script(&gate, &format!("sys.exit({status})")).finish().exited(status);
         assert_eq!(failed.said(NOTICE).stderr().lines().count(), 1);
     }
     let crashed = script(&gate, "os.abort()").finish().said(NOTICE);
@@ -470,10 +401,7 @@ fn signals_reach_the_command_and_its_death_reaches_the_caller() {
         send(pid, signal).unwrap();
         // The pipes close only once the command itself is gone.
         let ended = child.finish();
-        assert_eq!(
-            (ended.0.status.signal(), &*ended.stderr()),
-            (Some(signal as i32), "")
-        );
+        assert_eq!((ended.0.status.signal(), &*ended.stderr()), (Some(signal as i32), ""));
     }
 }
 
@@ -483,16 +411,11 @@ fn background_children_live_on_confined_and_hold_nobody_up() {
     let code = "while not os.path.exists('go'): time.sleep(0.02)
 attempt(lambda: write('../outside')); attempt(lambda: write('.mcp.json')); write('done')";
     gate.write("project/job.py", format!("{PRELUDE}{code}\n"));
-    gate.gateway()
-        .sh("python3 job.py >out 2>&1 &")
-        .finish()
-        .succeeded();
+    gate.gateway().sh("python3 job.py >out 2>&1 &").finish().succeeded();
     gate.write("project/go", "");
     wait_for("the child", || gate.has("project/done").then_some(()));
     assert_eq!(gate.read("project/out"), "no\nyes\n");
-    wait_for("the watch", || {
-        (!gate.has("project/.mcp.json")).then_some(())
-    });
+    wait_for("the watch", || (!gate.has("project/.mcp.json")).then_some(()));
 }
 
 #[test]
@@ -502,9 +425,7 @@ fn killing_the_command_does_not_end_the_watch() {
     let (child, pid) = started(&gate, code);
     killpg(pid, Signal::SIGKILL).unwrap();
     child.finish();
-    wait_for("the watch", || {
-        (!gate.has("project/.mcp.json")).then_some(())
-    });
+    wait_for("the watch", || (!gate.has("project/.mcp.json")).then_some(()));
 }
 
 #[test]
@@ -517,18 +438,12 @@ fn caches_last_but_are_apart_from_the_users() {
         &[
             (&format!("write({})", cached("tool/entry")), true),
             (&format!("open({})", cached("ms-playwright/browser")), true),
-            (
-                &format!("write({})", cached("ms-playwright/browser")),
-                false,
-            ),
+            (&format!("write({})", cached("ms-playwright/browser")), false),
             ("write('../.cache/tool/entry')", false),
         ],
     );
     assert_attempts(&gate, &[(&format!("open({})", cached("tool/entry")), true)]);
-    assert_eq!(
-        names(&gate.home.join(".cache")),
-        ["execgate", "ms-playwright"]
-    );
+    assert_eq!(names(&gate.home.join(".cache")), ["execgate", "ms-playwright"]);
 }
 
 #[test]
@@ -542,30 +457,21 @@ for file in ../outside $shared/config $shared/hooks/post-commit $(git rev-parse 
 done
 echo hook ran";
     gate.script("project/hooks/pre-commit", hook);
-    for step in [
-        "add .",
-        "commit -qm first",
-        "config core.hooksPath hooks",
-        "worktree add -q ../linked",
-    ] {
+    for step in
+        ["add .", "commit -qm first", "config core.hooksPath hooks", "worktree add -q ../linked"]
+    {
         git(&gate, step);
     }
     for tree in ["project", "linked"] {
         gate.project = gate.home.join(tree);
         gate.write(&format!("{tree}/notes.txt"), tree);
-        let commit = gate
-            .run_shell(&format!("git commit -qam {tree}"))
-            .finish()
-            .succeeded();
+        let commit = gate.run_shell(&format!("git commit -qam {tree}")).finish().succeeded();
         assert_eq!(commit.stderr(), "hook ran\n");
         assert_eq!(git(&gate, "log -1 --format=%s").trim(), tree);
         assert_attempts(
             &gate,
             &[
-                (
-                    "subprocess.run(['git', 'status'], check=True, capture_output=True)",
-                    true,
-                ),
+                ("subprocess.run(['git', 'status'], check=True, capture_output=True)", true),
                 ("write('../project/.git/HEAD')", false),
                 ("os.rename('.git', 'old')", false),
             ],
@@ -582,12 +488,8 @@ fn a_confined_commit_never_records_a_hidden_file_as_empty() {
         git(&gate, step);
     }
     gate.write("project/notes.txt", "changed");
-    gate.run_shell("git commit -qam second")
-        .finish()
-        .said(NOTICE);
-    gate.run_shell("git commit -qm second notes.txt")
-        .finish()
-        .succeeded();
+    gate.run_shell("git commit -qam second").finish().said(NOTICE);
+    gate.run_shell("git commit -qm second notes.txt").finish().succeeded();
     assert_eq!(git(&gate, "show HEAD:.env.test"), "PORT=1\n");
 }
 
@@ -601,10 +503,7 @@ fn a_recursive_read_runs_with_secrets_hidden_and_nothing_else_changed() {
         .env("MY_NAME", "kept")
         .finish()
         .succeeded();
-    assert_eq!(
-        (&*found.stdout(), &*found.stderr()),
-        ("./notes.txt:first\nkept\n", "")
-    );
+    assert_eq!((&*found.stdout(), &*found.stderr()), ("./notes.txt:first\nkept\n", ""));
 }
 
 #[test]
@@ -615,13 +514,9 @@ fn the_user_can_widen_and_the_host_can_only_narrow() {
     let gate = with_settings(&format!(
         "write = ['~/out', '~/more']\nread = ['.env']\nhide = ['private']\nconnect = [{socket:?}]"
     ));
-    for file in [
-        "out/file",
-        "more/file",
-        "project/.env",
-        "project/private/file",
-        "project/docs/file",
-    ] {
+    for file in
+        ["out/file", "more/file", "project/.env", "project/private/file", "project/docs/file"]
+    {
         gate.write(file, "text");
     }
     let connect = format!("connect({socket:?})");
@@ -633,10 +528,7 @@ fn the_user_can_widen_and_the_host_can_only_narrow() {
                 ("write('../more/file')", is_wide),
                 ("write('docs/file')", is_wide),
                 ("read('.env')", is_wide),
-                (
-                    &connect,
-                    is_wide && execgate::os::confine::tells_sockets_apart(),
-                ),
+                (&connect, is_wide && execgate::os::confine::tells_sockets_apart()),
                 ("open('private/file')", false),
                 ("write('../outside')", false),
             ],
@@ -651,17 +543,9 @@ fn the_user_can_widen_and_the_host_can_only_narrow() {
 #[test]
 fn without_confinement_code_never_runs_bare() {
     let gate = Gate::new();
-    let broken = gate.script(
-        "bin/broken",
-        "#!/bin/sh\necho 'bwrap: no namespaces' >&2; exit 1",
-    );
-    for (program, cause) in [
-        (gate.bin.join("absent"), "is missing"),
-        (broken, "no namespaces"),
-    ] {
-        gate.configure(&format!(
-            "{AUTO}[tools.exec.confine]\nbubblewrap = {program:?}"
-        ));
+    let broken = gate.script("bin/broken", "#!/bin/sh\necho 'bwrap: no namespaces' >&2; exit 1");
+    for (program, cause) in [(gate.bin.join("absent"), "is missing"), (broken, "no namespaces")] {
+        gate.configure(&format!("{AUTO}[tools.exec.confine]\nbubblewrap = {program:?}"));
         assert_eq!(gate.check("python3 job.py")["verdict"], "review");
         assert!(gate.operate(["check", "python3 job.py"]).contains(cause));
         assert!(!script(&gate, "write('ran')").finish().0.status.success());
@@ -672,10 +556,7 @@ fn without_confinement_code_never_runs_bare() {
 #[test]
 fn escalate_asks_once_and_then_runs_unconfined() {
     let gate = auto();
-    gate.write(
-        "project/job.py",
-        format!("{PRELUDE}write('../outside'); sys.exit(4)"),
-    );
+    gate.write("project/job.py", format!("{PRELUDE}write('../outside'); sys.exit(4)"));
     let text = "execgate escalate -- python3 job.py";
     let _approver = gate.attach_approver();
     for mut command in [
@@ -697,10 +578,7 @@ fn escalate_asks_once_and_then_runs_unconfined() {
 fn escalate_from_inside_says_what_to_do() {
     let gate = auto();
     let code = "sys.exit(subprocess.call(['execgate', 'escalate', '--', 'touch', '../outside']))";
-    script(&gate, code)
-        .finish()
-        .exited(REFUSED)
-        .said("as a command of its own");
+    script(&gate, code).finish().exited(REFUSED).said("as a command of its own");
     assert!(!gate.has("outside"));
 }
 
@@ -717,12 +595,7 @@ event = {'hook_event_name': 'PreToolUse', 'session_id': 'one', 'cwd': os.getcwd(
 reply = subprocess.check_output(['execgate-shim', 'hook', 'claude'], input=json.dumps(event).encode())
 call = json.loads(reply or '{}').get('hookSpecificOutput', {}).get('updatedInput', event['tool_input'])
 subprocess.run(['bash', '-c', call['command'] + '\necho $? "${PWD##*/}"'])"#;
-    let tool_call = |text| {
-        gate.command("python3")
-            .args(["-c", agent, text])
-            .spawn()
-            .unwrap()
-    };
+    let tool_call = |text| gate.command("python3").args(["-c", agent, text]).spawn().unwrap();
     let confined = tool_call("cd 'sub dir' && python3 job.py # done").finish();
     assert_eq!(confined.said(NOTICE).stdout(), "no\n5 sub dir\n");
     let _approver = gate.attach_approver();

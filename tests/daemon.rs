@@ -15,18 +15,9 @@ fn with_the_daemon_unreachable_nothing_runs() {
     let agent = gate.gateway();
     let daemon = gate.daemon_pid().unwrap();
     kill(daemon, Signal::SIGSTOP).unwrap();
-    agent
-        .program("touch")
-        .arg("x")
-        .finish()
-        .exited(REFUSED)
-        .said("does not answer");
+    agent.program("touch").arg("x").finish().exited(REFUSED).said("does not answer");
     gate.kill_daemon();
-    agent
-        .sh("touch x")
-        .finish()
-        .exited(REFUSED)
-        .said("unreachable");
+    agent.sh("touch x").finish().exited(REFUSED).said("unreachable");
     assert!(!gate.has("project/x") && gate.daemon_pid().is_none());
     gate.operate(["daemon", "start"]);
     agent.sh("touch x").finish().succeeded();
@@ -36,13 +27,8 @@ fn with_the_daemon_unreachable_nothing_runs() {
 fn there_is_one_daemon_with_a_private_socket() {
     let gate = Gate::new();
     let starters = [(); 6].map(|()| gate.execgate(["daemon", "start"]).spawn().unwrap());
-    starters
-        .into_iter()
-        .for_each(|starter| drop(starter.finish().succeeded()));
-    gate.execgate(["daemon", "run"])
-        .finish()
-        .exited(1)
-        .said("already running");
+    starters.into_iter().for_each(|starter| drop(starter.finish().succeeded()));
+    gate.execgate(["daemon", "run"]).finish().exited(1).said("already running");
     for private in [gate.state(), gate.state().join("socket")] {
         assert_eq!(private.metadata().unwrap().permissions().mode() & 0o077, 0);
     }
@@ -55,23 +41,11 @@ fn there_is_one_daemon_with_a_private_socket() {
 
 #[test]
 fn two_homes_that_share_a_runtime_folder_are_two_gates() {
-    let (strict, loose) = (
-        Gate::with_config("[tools.exec]\nmode = 'deny'"),
-        Gate::new(),
-    );
-    let runtime = strict
-        .home
-        .join("a-runtime-folder-whose-path-is-too-long-for-a-socket-address".repeat(2));
-    strict
-        .run_shell("true")
-        .env("XDG_RUNTIME_DIR", &runtime)
-        .finish()
-        .exited(REFUSED);
-    loose
-        .run_shell("true")
-        .env("XDG_RUNTIME_DIR", &runtime)
-        .finish()
-        .succeeded();
+    let (strict, loose) = (Gate::with_config("[tools.exec]\nmode = 'deny'"), Gate::new());
+    let runtime =
+        strict.home.join("a-runtime-folder-whose-path-is-too-long-for-a-socket-address".repeat(2));
+    strict.run_shell("true").env("XDG_RUNTIME_DIR", &runtime).finish().exited(REFUSED);
+    loose.run_shell("true").env("XDG_RUNTIME_DIR", &runtime).finish().succeeded();
     assert_eq!(runtime.join("execgate").read_dir().unwrap().count(), 2);
 }
 
@@ -84,10 +58,7 @@ fn a_gated_process_cannot_answer_change_policy_or_switch_gates() {
     gate.write("project/try.py", "import subprocess, sys\nsys.exit(subprocess.call(sys.argv[2:], env={'HOME': sys.argv[1]}))\n");
     let agent = gate.gateway();
     agent.sh("touch ~/x").finish().exited(HELD);
-    let (id, policy) = (
-        gate.wait_for_request(),
-        gate.read(".config/execgate/config.toml"),
-    );
+    let (id, policy) = (gate.wait_for_request(), gate.read(".config/execgate/config.toml"));
     let approve = format!("approve {id}");
     for order in [
         &approve,
@@ -104,19 +75,8 @@ fn a_gated_process_cannot_answer_change_policy_or_switch_gates() {
             gate.run_shell(&text).finish().exited(1).said("under");
         }
     }
-    assert_eq!(
-        (
-            gate.pending().len(),
-            gate.read(".config/execgate/config.toml")
-        ),
-        (1, policy)
-    );
-    for variable in [
-        "HOME",
-        "XDG_STATE_HOME",
-        "XDG_CONFIG_HOME",
-        "XDG_RUNTIME_DIR",
-    ] {
+    assert_eq!((gate.pending().len(), gate.read(".config/execgate/config.toml")), (1, policy));
+    for variable in ["HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"] {
         agent
             .program("touch")
             .arg(gate.home.join("x"))
@@ -135,9 +95,7 @@ fn garbage_another_version_and_stalled_clients_affect_nobody_else() {
     let stalled: Vec<_> = (0..100)
         .map(|sent| {
             let mut socket = connect();
-            socket
-                .write_all(&b"xgt\x01\xff\0\0\0half"[..sent % 12])
-                .unwrap();
+            socket.write_all(&b"xgt\x01\xff\0\0\0half"[..sent % 12]).unwrap();
             socket
         })
         .collect();
@@ -149,10 +107,7 @@ fn garbage_another_version_and_stalled_clients_affect_nobody_else() {
     ] {
         let mut socket = connect();
         socket.write_all(bytes).unwrap();
-        let Reply::Exit {
-            status: 77, stderr, ..
-        } = frame::read(socket).unwrap()
-        else {
+        let Reply::Exit { status: 77, stderr, .. } = frame::read(socket).unwrap() else {
             panic!("not refused")
         };
         assert!(stderr.contains(cause), "{stderr}");
@@ -163,11 +118,8 @@ fn garbage_another_version_and_stalled_clients_affect_nobody_else() {
 
 #[test]
 fn a_damaged_message_never_panics_the_decoder() {
-    let hook = execgate::wire::Hook {
-        agent: "claude".into(),
-        event: b"{}".into(),
-        env: b"A=1\0".into(),
-    };
+    let hook =
+        execgate::wire::Hook { agent: "claude".into(), event: b"{}".into(), env: b"A=1\0".into() };
     let whole = frame::encode(&Request::Hook(hook)).unwrap();
     let mut rng = fastrand::Rng::with_seed(4);
     let refused = (0..200_000).filter(|_| {
@@ -185,25 +137,13 @@ fn long_and_deep_commands_work_up_to_the_limits_and_are_refused_past_them() {
     let agent = gate.gateway();
     let nested = |depth: usize| format!("{}true{}", "echo $( ".repeat(depth), " )".repeat(depth));
     agent.sh(nested(64)).finish().succeeded();
-    agent
-        .sh(nested(65))
-        .finish()
-        .exited(REFUSED)
-        .said("limit of 64");
-    agent
-        .sh(nested(10_000))
-        .finish()
-        .exited(REFUSED)
-        .said("limit of 64");
+    agent.sh(nested(65)).finish().exited(REFUSED).said("limit of 64");
+    agent.sh(nested(10_000)).finish().exited(REFUSED).said("limit of 64");
     // The kernel takes no single argument of this size, so these go through `check`.
     let lines = [1 << 20, (1 << 20) + 1]
         .map(|size| format!("{{\"command\":\"echo {}\"}}\n", "x".repeat(size - 5)));
     let input = std::fs::File::open(gate.write("lines", lines.concat())).unwrap();
-    let answers = gate
-        .execgate(["check", "--batch"])
-        .stdin(input)
-        .finish()
-        .stdout();
+    let answers = gate.execgate(["check", "--batch"]).stdin(input).finish().stdout();
     let answers: Vec<_> = answers.lines().collect();
     assert!(
         answers[0].contains("\"allow\"")
@@ -230,56 +170,26 @@ fn every_decision_is_recorded_before_the_command_starts() {
     let summary: Vec<_> = log
         .iter()
         .map(|record| {
-            format!(
-                "{} {} {}",
-                record["agent"], record["verdict"], record["decider"]
-            )
-            .replace('"', "")
+            format!("{} {} {}", record["agent"], record["verdict"], record["decider"])
+                .replace('"', "")
         })
         .collect();
-    assert_eq!(
-        summary,
-        [
-            "helper allow policy",
-            "helper deny policy",
-            "helper ask fallback"
-        ]
-    );
-    assert!(
-        log[1]["source"]
-            .as_str()
-            .unwrap()
-            .ends_with("config.toml:2")
-    );
+    assert_eq!(summary, ["helper allow policy", "helper deny policy", "helper ask fallback"]);
+    assert!(log[1]["source"].as_str().unwrap().ends_with("config.toml:2"));
 }
 
 #[test]
 fn no_environment_value_or_token_is_stored() {
     let gate = Gate::new();
-    let secrets = [
-        "plain-environment-value",
-        "expanded-secret-value",
-        "ghp_0123456789abcdefghijklmn",
-    ];
+    let secrets =
+        ["plain-environment-value", "expanded-secret-value", "ghp_0123456789abcdefghijklmn"];
     let text = format!("touch ~/\"$MY_API_KEY\" ~/{}", secrets[2]);
     let mut run = gate.execgate(["run", "--", "/bin/sh", "-c", &text]);
-    run.env("ORDINARY", secrets[0])
-        .env("MY_API_KEY", secrets[1])
-        .finish()
-        .exited(HELD);
-    assert!(
-        gate.pending()[0]["command"]
-            .as_str()
-            .unwrap()
-            .contains("[$MY_API_KEY]")
-    );
+    run.env("ORDINARY", secrets[0]).env("MY_API_KEY", secrets[1]).finish().exited(HELD);
+    assert!(gate.pending()[0]["command"].as_str().unwrap().contains("[$MY_API_KEY]"));
     for file in gate.state().read_dir().unwrap().flatten() {
         let content =
             String::from_utf8_lossy(&std::fs::read(file.path()).unwrap_or_default()).into_owned();
-        assert!(
-            !secrets.iter().any(|secret| content.contains(secret)),
-            "{:?}",
-            file.path()
-        );
+        assert!(!secrets.iter().any(|secret| content.contains(secret)), "{:?}", file.path());
     }
 }

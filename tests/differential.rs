@@ -132,10 +132,7 @@ impl Scratch {
             fs::write(&path, format!("#!/bin/sh\n{record}\n{action}\n")).unwrap();
             fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         }
-        Scratch {
-            _folder: folder,
-            root,
-        }
+        Scratch { _folder: folder, root }
     }
 
     fn run(&self, shell: &str, script: &str) -> Vec<Call> {
@@ -144,18 +141,9 @@ impl Scratch {
         let program = which::which(shell).unwrap_or_else(|_| panic!("this test needs {shell}"));
         // Reading the output to its end also waits for what runs in the background.
         Command::new(program)
-            .args([
-                if shell == "zsh" { "-fc" } else { "-c" },
-                script,
-                "name",
-                "a",
-                "d e",
-            ])
+            .args([if shell == "zsh" { "-fc" } else { "-c" }, script, "name", "a", "d e"])
             .env_clear()
-            .envs([
-                ("PATH", self.root.join("bin")),
-                ("HOME", self.root.join("home")),
-            ])
+            .envs([("PATH", self.root.join("bin")), ("HOME", self.root.join("home"))])
             .current_dir(self.root.join("home/d"))
             .stdin(Stdio::null())
             .output()
@@ -164,10 +152,7 @@ impl Scratch {
             let record = fs::read(entry.unwrap().path()).unwrap();
             let record = execgate::text::from_bytes(&record);
             let mut fields = record.split_terminator('\0').map(str::to_owned);
-            Some(Call {
-                cwd: fields.next()?.into(),
-                argv: fields.collect(),
-            })
+            Some(Call { cwd: fields.next()?.into(), argv: fields.collect() })
         });
         let records = records.collect();
         fs::remove_dir_all(calls).unwrap();
@@ -233,9 +218,9 @@ fn covers(words: &[Word], argv: &[String]) -> bool {
 
 fn may_run_in(cwd: &Cwd, actual: &Path) -> bool {
     match cwd {
-        Cwd::OneOf(folders) => folders
-            .iter()
-            .any(|folder| folder.canonicalize().is_ok_and(|real| real == actual)),
+        Cwd::OneOf(folders) => {
+            folders.iter().any(|folder| folder.canonicalize().is_ok_and(|real| real == actual))
+        }
         Cwd::Unknown => true,
     }
 }
@@ -251,9 +236,7 @@ fn compare(
     let scratch = Scratch::new();
     let mut rng = Rng::with_seed(1);
     let (mut calls, mut known, mut missed) = (0, 0, Vec::new());
-    let scripts = std::iter::repeat_with(|| generate(&mut rng))
-        .take(cases * 200)
-        .flatten();
+    let scripts = std::iter::repeat_with(|| generate(&mut rng)).take(cases * 200).flatten();
     let planned =
         scripts.filter_map(|script| Some((scratch.plan(&script, shell.dialect)?, script)));
     for (runs, script) in planned.take(cases) {
@@ -275,12 +258,7 @@ fn compare(
     }
     missed.sort_by_key(String::len);
     let shortest = missed[..missed.len().min(12)].join("\n");
-    assert!(
-        missed.is_empty(),
-        "{} in {}:\n{shortest}",
-        missed.len(),
-        shell.name
-    );
+    assert!(missed.is_empty(), "{} in {}:\n{shortest}", missed.len(), shell.name);
     (calls, known)
 }
 
@@ -289,37 +267,21 @@ fn check(shell: Shell) {
         |rng: &mut Rng| Some(shell.fill("x=a; L; L; yes \"$x\"", rng.usize(1..4), rng));
     let (calls, known) = compare(&shell, structured, usize::MAX);
     // A plan that knew nothing would cover everything.
-    assert!(
-        calls > 300 && known * 3 > calls,
-        "{known} of {calls} calls were known"
-    );
+    assert!(calls > 300 && known * 3 > calls, "{known} of {calls} calls were known");
     let jumbled = |rng: &mut Rng| {
-        let text: String = (0..rng.usize(3..14))
-            .filter_map(|_| rng.choice(FRAGMENTS).copied())
-            .collect();
+        let text: String =
+            (0..rng.usize(3..14)).filter_map(|_| rng.choice(FRAGMENTS).copied()).collect();
         text.contains("yes").then(|| format!("say {text}"))
     };
     // `$'...'` is expanded as bash does, so for the other shells only the program is compared.
-    let (calls, _) = compare(
-        &shell,
-        jumbled,
-        if shell.name == "bash" { usize::MAX } else { 1 },
-    );
+    let (calls, _) = compare(&shell, jumbled, if shell.name == "bash" { usize::MAX } else { 1 });
     assert!(calls > 100, "only {calls} calls");
 }
 
 #[test]
 fn the_plan_covers_what_bash_runs() {
-    let (words, lists) = (
-        [WORDS, SPLIT_WORDS, BASH_WORDS].concat(),
-        [LISTS, BASH_LISTS].concat(),
-    );
-    check(Shell {
-        name: "bash",
-        dialect: Dialect::Bash,
-        words,
-        lists,
-    });
+    let (words, lists) = ([WORDS, SPLIT_WORDS, BASH_WORDS].concat(), [LISTS, BASH_LISTS].concat());
+    check(Shell { name: "bash", dialect: Dialect::Bash, words, lists });
 }
 
 #[test]
@@ -335,10 +297,5 @@ fn the_plan_covers_what_dash_runs() {
 #[test]
 fn the_plan_covers_what_zsh_runs() {
     let (words, lists) = ([WORDS, BASH_WORDS].concat(), [LISTS, BASH_LISTS].concat());
-    check(Shell {
-        name: "zsh",
-        dialect: Dialect::Any,
-        words,
-        lists,
-    });
+    check(Shell { name: "zsh", dialect: Dialect::Any, words, lists });
 }

@@ -6,14 +6,9 @@ use common::*;
 
 #[track_caller]
 fn assert_problem(gate: &Gate, check: &str, cause: &str) {
-    let said = gate
-        .execgate(["doctor", "--json"])
-        .finish()
-        .exited(1)
-        .stdout();
-    let mut findings = said
-        .lines()
-        .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let said = gate.execgate(["doctor", "--json"]).finish().exited(1).stdout();
+    let mut findings =
+        said.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     let found = findings.find(|finding| finding["level"] == "problem" && finding["check"] == check);
     assert!(
         found
@@ -28,15 +23,10 @@ fn a_sound_gate_has_no_problem_and_every_probe_arrives() {
     let gate = Gate::new();
     gate.operate(["setup", "claude"]);
     let findings = gate.listing(["doctor", "--json"]);
-    let arrived = findings.iter().filter(|finding| {
-        finding["detail"]
-            .as_str()
-            .unwrap()
-            .contains("probe reached")
-    });
-    let ways: Vec<_> = arrived
-        .map(|finding| finding["check"].as_str().unwrap())
-        .collect();
+    let arrived = findings
+        .iter()
+        .filter(|finding| finding["detail"].as_str().unwrap().contains("probe reached"));
+    let ways: Vec<_> = arrived.map(|finding| finding["check"].as_str().unwrap()).collect();
     assert_eq!(ways, ["program shim", "shell shim", "guard", "claude"]);
 }
 
@@ -52,18 +42,10 @@ fn probes_leave_no_request_behind() {
 fn it_names_what_in_the_policy_stops_exec() {
     let gate = Gate::new();
     for (config, check, cause) in [
-        (
-            "tools.profile = 'messaging'",
-            "tools",
-            "`messaging` profile",
-        ),
+        ("tools.profile = 'messaging'", "tools", "`messaging` profile"),
         ("tools.deny = ['group:runtime']", "tools", "group:runtime"),
         ("agents.bot.tools.profile = 'minimal'", "tools", "for bot"),
-        (
-            "tools.exec.security = 'deny'",
-            "mode",
-            "security is \"deny\"",
-        ),
+        ("tools.exec.security = 'deny'", "mode", "security is \"deny\""),
         ("tools.exec.mode = 'auto'", "reviewer", ""),
         ("tools.exec.mdoe = 'auto'", "policy", "config.toml:1"),
     ] {
@@ -76,10 +58,7 @@ fn it_names_what_in_the_policy_stops_exec() {
 fn it_names_the_stricter_layer() {
     let gate = Gate::with_config("tools.exec.mode = 'full'");
     gate.write(".config/execgate/host.toml", "tools.exec.mode = 'ask'");
-    assert!(
-        gate.operate(["doctor"])
-            .contains("host.toml:1 is stricter than")
-    );
+    assert!(gate.operate(["doctor"]).contains("host.toml:1 is stricter than"));
 }
 
 #[test]

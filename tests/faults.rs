@@ -16,11 +16,7 @@ use execgate::wire::{Hook, Reply, Request, frame, place};
 use serde_json::json;
 
 fn sized(quick: usize, soak: usize) -> usize {
-    if std::env::var_os("EXECGATE_SOAK").is_some() {
-        soak
-    } else {
-        quick
-    }
+    if std::env::var_os("EXECGATE_SOAK").is_some() { soak } else { quick }
 }
 
 #[test]
@@ -37,16 +33,9 @@ fn killing_the_daemon_under_load_loses_nothing_and_repeats_nothing() {
         for number in numbers {
             let answer = |text: &str, options: &[&str]| {
                 let said = agent.sh(text).finish().stderr();
-                let id = said
-                    .split_once("execgate approve ")
-                    .map(|(_, rest)| &rest[..10]);
+                let id = said.split_once("execgate approve ").map(|(_, rest)| &rest[..10]);
                 id.is_some_and(|id| {
-                    gate.execgate(["approve", id])
-                        .args(options)
-                        .finish()
-                        .0
-                        .status
-                        .success()
+                    gate.execgate(["approve", id]).args(options).finish().0.status.success()
                 })
             };
             match number % 100 {
@@ -60,11 +49,7 @@ fn killing_the_daemon_under_load_loses_nothing_and_repeats_nothing() {
                     answer(&format!("touch ~/always-{number}"), &["--always"]).then_some(number),
                 ),
                 2..10 => drop(
-                    agent
-                        .program("mkdir")
-                        .arg(format!("denied-{number}"))
-                        .finish()
-                        .exited(REFUSED),
+                    agent.program("mkdir").arg(format!("denied-{number}")).finish().exited(REFUSED),
                 ),
                 _ => drop(agent.program("mkdir").arg(format!("ran-{number}")).finish()),
             }
@@ -76,16 +61,11 @@ fn killing_the_daemon_under_load_loses_nothing_and_repeats_nothing() {
         let mut rng = fastrand::Rng::with_seed(5);
         for kill in 0..kills {
             let after = kill * commands / kills + rng.usize(..commands / kills);
-            wait_for("the next kill", || {
-                (next.load(SeqCst) >= after).then_some(())
-            });
+            wait_for("the next kill", || (next.load(SeqCst) >= after).then_some(()));
             gate.kill_daemon();
             gate.operate(["daemon", "start"]);
         }
-        clients
-            .into_iter()
-            .map(|client| client.join().unwrap())
-            .unzip()
+        clients.into_iter().map(|client| client.join().unwrap()).unzip()
     });
 
     let log = gate.log();
@@ -118,11 +98,7 @@ fn killing_the_daemon_under_load_loses_nothing_and_repeats_nothing() {
     let (approved, saved, rules) = (approved.concat(), saved.concat(), gate.operate(["rules"]));
     let used = approved.iter().filter(|&&number| runs(number) == 1).count();
     assert!(used > 0 && !saved.is_empty());
-    assert!(
-        saved
-            .iter()
-            .all(|number| rules.contains(&format!("/always-{number} ")))
-    );
+    assert!(saved.iter().all(|number| rules.contains(&format!("/always-{number} "))));
     println!(
         "{commands} commands, {kills} kills: {} ran, all recorded; {used} of {} approvals used, none twice; {} rules saved and kept",
         made.len(),
@@ -165,15 +141,8 @@ fn a_damaged_database_is_named_and_left_as_it_is() {
     }
     let damaged = "not a database".repeat(1000);
     gate.write(".local/state/execgate/execgate.db", &damaged);
-    gate.run_shell("echo ran")
-        .finish()
-        .exited(1)
-        .said("execgate.db")
-        .said("move it aside");
-    gate.execgate(["log"])
-        .finish()
-        .exited(1)
-        .said("execgate.db");
+    gate.run_shell("echo ran").finish().exited(1).said("execgate.db").said("move it aside");
+    gate.execgate(["log"]).finish().exited(1).said("execgate.db");
     agent.sh("echo ran").finish().exited(REFUSED);
     assert_eq!(gate.read(".local/state/execgate/execgate.db"), damaged);
 }
@@ -187,10 +156,7 @@ fn a_database_from_a_later_release_is_left_alone() {
         .unwrap()
         .pragma_update(None, "user_version", 99)
         .unwrap();
-    gate.execgate(["daemon", "start"])
-        .finish()
-        .exited(1)
-        .said("upgrade execgate");
+    gate.execgate(["daemon", "start"]).finish().exited(1).said("upgrade execgate");
 }
 
 #[test]
@@ -202,11 +168,7 @@ fn a_policy_that_is_being_written_never_lets_a_denied_command_run() {
     agent.sh("mkdir x").finish().exited(REFUSED);
     for cut in inside_a_value {
         gate.configure(&POLICY[..cut]);
-        agent
-            .sh("mkdir x")
-            .finish()
-            .exited(REFUSED)
-            .said("deny rule");
+        agent.sh("mkdir x").finish().exited(REFUSED).said("deny rule");
     }
 }
 
@@ -217,16 +179,9 @@ fn a_command_in_a_deleted_folder_is_judged_by_where_that_was() {
     gate.write("project/.env", "A=1\n");
     let in_deleted_folder = |text: &str| {
         let script = r#"mkdir gone && cd gone && rmdir ../gone && exec "$0" -c "$1""#;
-        gate.command("/bin/sh")
-            .args(["-c", script])
-            .arg(&agent.shell)
-            .arg(text)
-            .finish()
+        gate.command("/bin/sh").args(["-c", script]).arg(&agent.shell).arg(text).finish()
     };
-    assert_eq!(
-        in_deleted_folder("echo fine").succeeded().stdout(),
-        "fine\n"
-    );
+    assert_eq!(in_deleted_folder("echo fine").succeeded().stdout(), "fine\n");
     assert_eq!(in_deleted_folder("cat ../.env").exited(HELD).stdout(), "");
 }
 
@@ -266,10 +221,7 @@ fn a_clock_jump_never_revives_or_stretches_an_approval() {
 #[test]
 fn with_no_free_descriptors_nothing_runs_undecided_and_the_daemon_recovers() {
     let gate = Gate::with_config("[tools.exec]\nmode = 'full'");
-    gate.write(
-        "project/.execgate.toml",
-        "[tools.exec.rules]\ndeny = ['mkdir *']",
-    );
+    gate.write("project/.execgate.toml", "[tools.exec.rules]\ndeny = ['mkdir *']");
     let agent = gate.gateway();
     let daemon = gate.daemon_pid().unwrap();
     let limit = |most: usize| {
@@ -278,9 +230,7 @@ fn with_no_free_descriptors_nothing_runs_undecided_and_the_daemon_recovers() {
             .finish()
             .succeeded()
     };
-    let in_use = std::fs::read_dir(format!("/proc/{daemon}/fd"))
-        .unwrap()
-        .count();
+    let in_use = std::fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().count();
     for most in (in_use..in_use + 8).rev() {
         limit(most);
         agent.sh("mkdir x").finish().exited(REFUSED);
@@ -315,11 +265,7 @@ fn a_thousand_waiting_requests_hold_up_nothing_and_can_all_be_answered() {
     for request in requests {
         gate.operate(["approve", request["id"].as_str().unwrap()]);
     }
-    assert!(
-        waiting
-            .iter_mut()
-            .all(|command| command.0.wait().unwrap().success())
-    );
+    assert!(waiting.iter_mut().all(|command| command.0.wait().unwrap().success()));
 }
 
 #[test]
@@ -331,9 +277,7 @@ fn memory_stays_flat_over_many_decisions() {
         let command = format!("grep -n word{number} notes.txt | head -{number}");
         let event = json!({ "session_id": "s", "cwd": gate.project, "hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": { "command": command } });
         let socket = place::connect(&gate.state()).unwrap();
-        socket
-            .set_read_timeout(Some(Duration::from_secs(60)))
-            .unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         frame::write(
             &socket,
             &Request::Hook(Hook {
@@ -350,10 +294,7 @@ fn memory_stays_flat_over_many_decisions() {
     let early = resident_kb(&gate);
     (count / 5..count).for_each(decide);
     let late = resident_kb(&gate);
-    println!(
-        "{early} kB after {} decisions, {late} kB after {count}",
-        count / 5
-    );
+    println!("{early} kB after {} decisions, {late} kB after {count}", count / 5);
     // SQLite's page cache fills up to 2 MB.
     assert!(late < early + 3000);
 }
@@ -363,12 +304,6 @@ fn resident_kb(gate: &Gate) -> usize {
         std::fs::read_to_string(format!("/proc/{}/status", gate.daemon_pid().unwrap())).unwrap();
     status
         .lines()
-        .find_map(|line| {
-            line.strip_prefix("VmRSS:")?
-                .trim()
-                .strip_suffix(" kB")?
-                .parse()
-                .ok()
-        })
+        .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok())
         .unwrap()
 }

@@ -32,14 +32,11 @@ fn sh(gate: &Gate, text: &str) -> Command {
 
 fn commands(gate: &Gate) -> Vec<String> {
     let log = gate.log().into_iter();
-    log.map(|record| record["command"].as_str().unwrap().to_owned())
-        .collect()
+    log.map(|record| record["command"].as_str().unwrap().to_owned()).collect()
 }
 
 fn wait_for_file(gate: &Gate, name: &str) -> String {
-    wait_for(name, || {
-        Some(gate.read(name)).filter(|text| text.ends_with('\n'))
-    })
+    wait_for(name, || Some(gate.read(name)).filter(|text| text.ends_with('\n')))
 }
 
 fn pid_in(gate: &Gate, name: &str) -> Pid {
@@ -52,10 +49,7 @@ fn the_system_shell_and_full_paths_are_gated() {
     let agent = "print(start('/bin/sh', '-c', 'echo x > ~/a'), start('/usr/bin/touch', home + '/b'),\
                  start('/bin/sh', '-c', 'cat notes.txt'), start('/bin/cat', 'notes.txt'))";
     let finished = python(&gate, agent).finish().succeeded();
-    assert_eq!(
-        finished.stdout(),
-        "first\nsecond\nfirst\nsecond\nEACCES EACCES 0 0\n"
-    );
+    assert_eq!(finished.stdout(), "first\nsecond\nfirst\nsecond\nEACCES EACCES 0 0\n");
     finished.said("held for approval, not run: echo x > ~/a");
     assert!(!gate.has("a") && !gate.has("b"));
     assert_eq!(gate.pending().len(), 2);
@@ -65,14 +59,7 @@ fn the_system_shell_and_full_paths_are_gated() {
 #[test]
 fn without_the_guard_a_full_path_is_not_seen() {
     let gate = Gate::new();
-    let run = [
-        "run",
-        "--no-guard",
-        "--",
-        "/bin/sh",
-        "-c",
-        "/usr/bin/touch ~/a",
-    ];
+    let run = ["run", "--no-guard", "--", "/bin/sh", "-c", "/usr/bin/touch ~/a"];
     gate.execgate(run).finish().succeeded();
     assert!(gate.has("a"));
 }
@@ -112,10 +99,7 @@ fn a_command_is_asked_about_once_and_its_children_have_no_shims() {
     let command = gate.run_shell(text).spawn().unwrap();
     gate.operate(["approve", &gate.wait_for_request()]);
     let output = command.finish().succeeded().stdout();
-    assert!(
-        output.ends_with("/bin/bash\n") && !output.contains("/shims/"),
-        "{output}"
-    );
+    assert!(output.ends_with("/bin/bash\n") && !output.contains("/shims/"), "{output}");
     assert!(gate.has("a") && gate.has("b"));
     assert_eq!(commands(&gate), [text]);
 }
@@ -124,10 +108,7 @@ fn a_command_is_asked_about_once_and_its_children_have_no_shims() {
 fn what_only_the_guard_sees_is_never_taken_for_confined() {
     let gate = Gate::with_config("[tools.exec]\nmode = 'auto'\n");
     gate.script("project/step", "#!/usr/bin/python3\nopen('../ran', 'w')\n");
-    sh(&gate, "./step")
-        .finish()
-        .exited(NOT_EXECUTABLE)
-        .said("cannot be confined");
+    sh(&gate, "./step").finish().exited(NOT_EXECUTABLE).said("cannot be confined");
     assert!(!gate.has("ran"));
 }
 
@@ -193,10 +174,7 @@ libc.execve(b'/usr/bin/touch', ctypes.c_void_p(8), None)
 print(ctypes.get_errno())
 "#;
     let finished = python(&gate, agent).finish().succeeded();
-    assert_eq!(
-        finished.stdout(),
-        "descriptor\nproc\ndev\nrelative\nthread\n13\n14\n"
-    );
+    assert_eq!(finished.stdout(), "descriptor\nproc\ndev\nrelative\nthread\n13\n14\n");
     assert_eq!(finished.stderr().matches("deny rule").count(), 6);
 }
 
@@ -215,16 +193,10 @@ fn calls_with_32_bit_pointers_are_judged() {
             return -result;
         }"#;
     gate.write("project/old.c", source);
-    gate.command("cc")
-        .args(["-no-pie", "old.c"])
-        .finish()
-        .succeeded();
+    gate.command("cc").args(["-no-pie", "old.c"]).finish().succeeded();
     for command in [&["./a.out"][..], &["./a.out", "i386"]] {
         let mut run = gate.execgate(["run", "--"]);
-        run.args(command)
-            .finish()
-            .exited(libc::EACCES)
-            .said("touch forbidden");
+        run.args(command).finish().exited(libc::EACCES).said("touch forbidden");
     }
 }
 
@@ -234,10 +206,7 @@ fn programs_are_found_in_the_mounts_of_a_sandbox() {
     gate.write("project/name", "forbidden");
     let text = "bwrap --dev-bind / / --tmpfs /mnt --symlink /usr/bin/touch /mnt/touch \
                 /bin/sh -c '/mnt/touch made; /mnt/touch $(cat name)'";
-    gate.script(
-        "bin/job",
-        &format!("#!/usr/bin/env python3\nimport os\nos.system({text:?})\n"),
-    );
+    gate.script("bin/job", &format!("#!/usr/bin/env python3\nimport os\nos.system({text:?})\n"));
     sh(&gate, "job").finish().said("deny rule");
     assert!(gate.has("project/made") && !gate.has("project/forbidden"));
 }
@@ -254,9 +223,8 @@ fn an_exec_that_waits_holds_up_no_other_and_survives_a_passing_signal() {
         start('/bin/cat', 'notes.txt', stdout=open(home + '/copy', 'w'))\n\
         sys.exit(os.wait()[1] != 0)";
     let mut command = python(&gate, agent);
-    let command = std::os::unix::process::CommandExt::process_group(&mut command, 0)
-        .spawn()
-        .unwrap();
+    let command =
+        std::os::unix::process::CommandExt::process_group(&mut command, 0).spawn().unwrap();
     let id = gate.wait_for_request();
     gate.write("asked", "");
     wait_for_file(&gate, "copy");
@@ -320,10 +288,7 @@ fn a_running_command_obeys_policy_edits_and_stops_without_daemon_or_supervisor()
     let supervisor = pid_in(&gate, "supervisor");
     kill(supervisor, Signal::SIGKILL).unwrap();
     assert!(!touches(&gate, &mut job, "fifth"));
-    job.finish()
-        .succeeded()
-        .said("is unreachable")
-        .said("the supervisor was killed");
+    job.finish().succeeded().said("is unreachable").said("the supervisor was killed");
 }
 
 #[test]
@@ -374,32 +339,17 @@ fn job_control_works_in_an_interactive_shell() {
     let gate = Gate::new();
     let pty = nix::pty::openpty(None, None).unwrap();
     let mut outer = gate.command("setsid");
-    outer
-        .args(["-c", "bash", "--norc", "-i"])
-        .env("TERM", "dumb");
+    outer.args(["-c", "bash", "--norc", "-i"]).env("TERM", "dumb");
     let side = || Stdio::from(pty.slave.try_clone().unwrap());
-    let _outer = Background(
-        outer
-            .stdin(side())
-            .stdout(side())
-            .stderr(side())
-            .spawn()
-            .unwrap(),
-    );
+    let _outer = Background(outer.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap());
     let mut terminal = std::fs::File::from(pty.master);
-    nix::fcntl::fcntl(
-        &terminal,
-        nix::fcntl::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK),
-    )
-    .unwrap();
+    nix::fcntl::fcntl(&terminal, nix::fcntl::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK)).unwrap();
     let mut type_until = |keys: &str, expected: &str| {
         terminal.write_all(keys.as_bytes()).unwrap();
         let mut shown = Vec::new();
         wait_for(&format!("{expected:?} after {keys:?}"), || {
             let _ = terminal.read_to_end(&mut shown);
-            String::from_utf8_lossy(&shown)
-                .contains(expected)
-                .then_some(())
+            String::from_utf8_lossy(&shown).contains(expected).then_some(())
         })
     };
     type_until("PS1='outer''> '\n", "outer> ");

@@ -23,16 +23,9 @@ fn usable(layers: &[(Role, &str)], agent: &str, tools: &str) -> String {
     let layers = layers
         .iter()
         .map(|(role, text)| Layer::parse(*role, "file".as_ref(), text).unwrap().into());
-    let scope = Scope {
-        agent: Some(agent.to_owned()),
-        ..Scope::default()
-    };
+    let scope = Scope { agent: Some(agent.to_owned()), ..Scope::default() };
     let policy = Policy::new(layers.collect(), Default::default(), &scope);
-    tools
-        .split(' ')
-        .filter(|tool| policy.tool_denial(tool).is_none())
-        .collect::<Vec<_>>()
-        .join(" ")
+    tools.split(' ').filter(|tool| policy.tool_denial(tool).is_none()).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -41,14 +34,8 @@ fn deny_beats_allow_beats_the_profile() {
     for (settings, expected) in [
         ("", tools),
         ("profile = 'minimal'", "session_status"),
-        (
-            "profile = 'messaging'",
-            "message session_status mcp__db__query",
-        ),
-        (
-            "profile = 'coding'",
-            "exec write apply_patch web_fetch session_status mcp__db__query",
-        ),
+        ("profile = 'messaging'", "message session_status mcp__db__query"),
+        ("profile = 'coding'", "exec write apply_patch web_fetch session_status mcp__db__query"),
         (
             "profile = 'minimal'\nallow = [' Bash ', 'write', 'group:web']",
             "exec write apply_patch web_fetch session_status",
@@ -57,10 +44,7 @@ fn deny_beats_allow_beats_the_profile() {
             "allow = ['*']\ndeny = ['group:runtime', 'w*', 'group:plugins']",
             "apply_patch browser message session_status",
         ),
-        (
-            "profile = 'coding'\nonly = ['group:web', 'browser']",
-            "web_fetch",
-        ),
+        ("profile = 'coding'\nonly = ['group:web', 'browser']", "web_fetch"),
     ] {
         assert_eq!(
             usable(&[(Role::User, &format!("[tools]\n{settings}"))], "a", tools),
@@ -79,14 +63,7 @@ fn an_agents_profile_replaces_the_general_one_and_a_host_caps_both() {
     let tools = "exec write browser message";
     assert_eq!(usable(&[user], "other", tools), "message");
     assert_eq!(usable(&[user], "dev", tools), "exec browser message");
-    assert_eq!(
-        usable(
-            &[user, (Role::Host, "tools.profile = 'coding'")],
-            "dev",
-            tools
-        ),
-        "exec"
-    );
+    assert_eq!(usable(&[user, (Role::Host, "tools.profile = 'coding'")], "dev", tools), "exec");
 }
 
 #[test]
@@ -110,15 +87,9 @@ fn the_templates_are_working_policies() {
         gate.operate(["config", "init", template, "--force"]);
         assert_all(&gate, "allow", &["ls"]);
         assert_all(&gate, write, &["touch ~/x"]);
-        assert_eq!(
-            usable(&[(Role::User, &gate.read(CONFIG))], "a", "browser"),
-            browser
-        );
+        assert_eq!(usable(&[(Role::User, &gate.read(CONFIG))], "a", "browser"), browser);
     }
-    gate.execgate(["config", "init"])
-        .finish()
-        .exited(1)
-        .said("--force");
+    gate.execgate(["config", "init"]).finish().exited(1).said("--force");
 }
 
 #[test]
@@ -169,16 +140,9 @@ fn claude_codes_rules_match_what_they_matched_there() {
     );
     assert_all(&gate, "ask", &["git push"]);
     let config = gate.read(CONFIG);
-    assert!(
-        config.contains("# mine") && config.contains("anthropic/claude-opus-4-5"),
-        "{config}"
-    );
+    assert!(config.contains("# mine") && config.contains("anthropic/claude-opus-4-5"), "{config}");
     assert_eq!(
-        usable(
-            &[(Role::User, &config)],
-            "claude",
-            "web_fetch mcp__db__query mcp__other__x"
-        ),
+        usable(&[(Role::User, &config)], "claude", "web_fetch mcp__db__query mcp__other__x"),
         "mcp__other__x"
     );
 }
@@ -201,10 +165,7 @@ fn a_stricter_mode_of_ones_own_stays_and_a_dry_run_saves_nothing() {
     let source = r#"{"permissions": {"defaultMode": "bypassPermissions", "allow": ["Bash(foo)"]}}"#;
     let gate = Gate::with_config("tools.exec.mode = 'ask'\n");
     gate.write("source", source);
-    assert!(
-        gate.operate(["import", "--dry-run", "../source"])
-            .contains("Bash(foo)")
-    );
+    assert!(gate.operate(["import", "--dry-run", "../source"]).contains("Bash(foo)"));
     assert_eq!(gate.read(CONFIG), "tools.exec.mode = 'ask'\n");
     assert!(import(&gate, source).contains("stays ask"));
     assert!(import(&gate, source).contains("nothing to change"));
@@ -215,11 +176,7 @@ fn a_stricter_mode_of_ones_own_stays_and_a_dry_run_saves_nothing() {
 fn openclaws_allow_narrows_unless_it_is_said_to_add() {
     let source = r#"{"tools":{"profile":"coding","allow":["group:web","browser"],"exec":{"host":"gateway","security":"allowlist","ask":"on-miss"}}}"#;
     let tools = |gate: &Gate| {
-        usable(
-            &[(Role::User, &gate.read(CONFIG))],
-            "openclaw",
-            "exec web_fetch browser",
-        )
+        usable(&[(Role::User, &gate.read(CONFIG))], "openclaw", "exec web_fetch browser")
     };
     let gate = Gate::new();
     assert!(import(&gate, source).contains("narrows"));
@@ -239,19 +196,10 @@ fn openclaws_json5_config_with_agents_and_a_model() {
         models: { providers: { local: { baseUrl: 'http://127.0.0.1:1/v1', api: 'openai-completions', apiKey: 'private-key' } } },\r\n\
         agents: { defaults: { model: { primary: 'local/m' } }, entries: { chat: { tools: { profile: 'messaging' } } } } }",
     );
-    assert!(
-        said.contains("safeBins") && !said.contains("private-key"),
-        "{said}"
-    );
+    assert!(said.contains("safeBins") && !said.contains("private-key"), "{said}");
     assert_all(&gate, "review", &["mkdir d"]);
-    assert_eq!(
-        gate.operate(["config", "get", "tools.exec.reviewer.model"]),
-        "openai/m\n"
-    );
-    assert!(
-        gate.operate(["check", "--agent", "openclaw/chat", "ls"])
-            .starts_with("deny")
-    );
+    assert_eq!(gate.operate(["config", "get", "tools.exec.reviewer.model"]), "openai/m\n");
+    assert!(gate.operate(["check", "--agent", "openclaw/chat", "ls"]).starts_with("deny"));
 }
 
 #[test]
@@ -271,15 +219,8 @@ fn openclaws_approvals_only_cap_the_mode() {
         "{said}"
     );
     assert_all(&gate, "allow", &["foo x", "bar status"]);
-    assert_all(
-        &gate,
-        "ask",
-        &["bar status x", "baz a", "/opt/a/run", "/opt/qux"],
-    );
-    assert!(
-        gate.operate(["check", "--agent", "openclaw/main", "ls"])
-            .starts_with("ask")
-    );
+    assert_all(&gate, "ask", &["bar status x", "baz a", "/opt/a/run", "/opt/qux"]);
+    assert!(gate.operate(["check", "--agent", "openclaw/main", "ls"]).starts_with("ask"));
 }
 
 #[test]
@@ -340,14 +281,9 @@ fn damaged_sources_never_panic_the_importers() {
         }
         let import = Import::read(
             &String::from_iter(text),
-            Options {
-                home: "/h".as_ref(),
-                allow_adds: rng.bool(),
-            },
+            Options { home: "/h".as_ref(), allow_adds: rng.bool() },
         );
-        import
-            .and_then(|mut import| import.apply(&mut Default::default(), None))
-            .is_ok()
+        import.and_then(|mut import| import.apply(&mut Default::default(), None)).is_ok()
     });
     assert!((1..20_000).contains(&read.count()));
 }

@@ -20,11 +20,7 @@ fn unpack(gate: &Gate, with_binaries: bool) -> PathBuf {
         .succeeded();
     if with_binaries {
         fs::create_dir(archive.join("bin")).unwrap();
-        gate.command("cp")
-            .args([EXECGATE, SHIM])
-            .arg(archive.join("bin"))
-            .finish()
-            .succeeded();
+        gate.command("cp").args([EXECGATE, SHIM]).arg(archive.join("bin")).finish().succeeded();
         std::os::unix::fs::symlink("execgate-shim", archive.join("bin/execgate-sh")).unwrap();
     }
     archive.join("install.sh")
@@ -54,30 +50,20 @@ fn it_installs_twice_shows_the_gate_at_work_and_uninstalls_without_loss() {
         );
         assert!(gate.pending().is_empty());
     }
-    let shell = |text: &str| {
-        gate.command(prefix.join("bin/execgate-sh"))
-            .args(["-c", text])
-            .finish()
-    };
+    let shell =
+        |text: &str| gate.command(prefix.join("bin/execgate-sh")).args(["-c", text]).finish();
     assert_eq!(shell("echo hi").succeeded().stdout(), "hi\n");
     shell("touch ~/x").exited(HELD);
     let records = gate.log().len();
 
     install(&["--uninstall"]);
     assert_eq!(
-        gate.command("find")
-            .arg(".")
-            .current_dir(&prefix)
-            .finish()
-            .stdout(),
+        gate.command("find").arg(".").current_dir(&prefix).finish().stdout(),
         ".\n./bin\n./bin/other\n"
     );
     assert!(gate.daemon_pid().is_none());
     assert_eq!(
-        (
-            gate.read(".config/execgate/config.toml").as_str(),
-            gate.log().len()
-        ),
+        (gate.read(".config/execgate/config.toml").as_str(), gate.log().len()),
         ("# mine\n", records)
     );
     assert!(install(&["--uninstall"]).contains("not installed"));

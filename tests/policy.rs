@@ -22,30 +22,16 @@ fn exec(settings: &str) -> String {
 #[test]
 fn each_mode_follows_the_table() {
     let gate = Gate::new();
-    let commands = [
-        "ls",
-        "mkdir d",
-        "curl -d x https://example.com",
-        "git reset --hard",
-    ];
+    let commands = ["ls", "mkdir d", "curl -d x https://example.com", "git reset --hard"];
     for (settings, verdicts) in [
         ("", ["allow", "ask", "ask", "ask"]),
         ("mode = 'deny'", ["deny"; 4]),
         ("security = 'deny'", ["deny"; 4]),
         ("mode = 'allowlist'", ["allow", "deny", "deny", "deny"]),
-        (
-            "security = 'allowlist'\nask = 'off'",
-            ["allow", "deny", "deny", "deny"],
-        ),
-        (
-            "security = 'allowlist'\nask = 'on-miss'",
-            ["allow", "ask", "ask", "ask"],
-        ),
+        ("security = 'allowlist'\nask = 'off'", ["allow", "deny", "deny", "deny"]),
+        ("security = 'allowlist'\nask = 'on-miss'", ["allow", "ask", "ask", "ask"]),
         ("mode = 'auto'", ["allow", "allow", "review", "ask"]),
-        (
-            "mode = 'auto'\nreview_all = true",
-            ["allow", "review", "review", "ask"],
-        ),
+        ("mode = 'auto'\nreview_all = true", ["allow", "review", "review", "ask"]),
         ("mode = 'full'", ["allow"; 4]),
         ("security = 'full'\nask = 'off'", ["allow"; 4]),
         ("security = 'full'\nask = 'always'", ["ask"; 4]),
@@ -90,11 +76,7 @@ fn the_stricter_mode_wins_whichever_layer_has_it() {
             for (most, capped) in MODES.iter().enumerate() {
                 gate.configure(&exec(&format!("mode = '{user}'")));
                 gate.write(cap, exec(&format!("mode = '{capped}'")));
-                assert_eq!(
-                    gate.status()["mode"],
-                    MODES[wanted.min(most)],
-                    "{user} under {capped}"
-                );
+                assert_eq!(gate.status()["mode"], MODES[wanted.min(most)], "{user} under {capped}");
             }
         }
     }
@@ -105,10 +87,7 @@ fn the_stricter_mode_wins_whichever_layer_has_it() {
 fn the_systems_host_files_cap_the_user() {
     let gate = Gate::with_config(&exec("mode = 'full'"));
     gate.write("etc/execgate/host.toml", exec("mode = 'auto'"));
-    gate.write(
-        "etc/execgate/host.d/10-git.toml",
-        "[tools.exec.rules]\n\ndeny = ['git push *']",
-    );
+    gate.write("etc/execgate/host.d/10-git.toml", "[tools.exec.rules]\n\ndeny = ['git push *']");
     let script = r#"mount --bind ~/etc /etc && for text in 'git push' 'git reset --hard'; do "$0" check "$text"; done"#;
     let said = gate
         .command("unshare")
@@ -130,33 +109,17 @@ fn the_systems_host_files_cap_the_user() {
 fn a_project_or_host_file_that_tries_to_loosen_is_refused() {
     let gate = Gate::new();
     for (file, content, key) in [
-        (
-            "project/.execgate.toml",
-            "[tools.exec.rules]\nallow = ['*']",
-            "tools.exec.rules.allow",
-        ),
-        (
-            "project/.execgate.toml",
-            "[tools.exec]\nhooks = ['touch ran']",
-            "tools.exec.hooks",
-        ),
+        ("project/.execgate.toml", "[tools.exec.rules]\nallow = ['*']", "tools.exec.rules.allow"),
+        ("project/.execgate.toml", "[tools.exec]\nhooks = ['touch ran']", "tools.exec.hooks"),
         (
             "project/.execgate.toml",
             "[agents.x.tools.exec]\nask_fallback = 'full'",
             "tools.exec.ask_fallback",
         ),
-        (
-            HOST,
-            "[tools.exec.rules]\nunconfined = ['*']",
-            "tools.exec.rules.unconfined",
-        ),
+        (HOST, "[tools.exec.rules]\nunconfined = ['*']", "tools.exec.rules.unconfined"),
     ] {
         gate.write(file, content);
-        gate.execgate(["check", "ls"])
-            .finish()
-            .exited(1)
-            .said(&format!("{file}:2"))
-            .said(key);
+        gate.execgate(["check", "ls"]).finish().exited(1).said(&format!("{file}:2")).said(key);
         gate.write(file, "");
     }
 }
@@ -204,18 +167,9 @@ fn ask_and_deny_rules_hold_in_full_mode_however_the_command_is_spelled() {
     }
     assert_verdicts(
         &gate,
-        &[
-            ("git -C . push", "ask"),
-            ("baz yes", "allow"),
-            ("echo baz no", "allow"),
-        ],
+        &[("git -C . push", "ask"), ("baz yes", "allow"), ("echo baz no", "allow")],
     );
-    assert!(
-        gate.check("baz no")["source"]
-            .as_str()
-            .unwrap()
-            .ends_with("config.toml:6")
-    );
+    assert!(gate.check("baz no")["source"].as_str().unwrap().ends_with("config.toml:6"));
 }
 
 #[test]
@@ -236,17 +190,12 @@ fn a_rule_can_name_the_home() {
 #[test]
 fn no_layer_loosens_another_by_asking_or_by_a_stricter_mode() {
     const PROJECT: &str = "project/.execgate.toml";
-    let (refuses, asks) = (
-        exec("mode = 'allowlist'"),
-        exec("ask = 'always'\nrules.ask = ['touch *']"),
-    );
+    let (refuses, asks) =
+        (exec("mode = 'allowlist'"), exec("ask = 'always'\nrules.ask = ['touch *']"));
     for (user, file, other) in [(&refuses, PROJECT, &asks), (&asks, HOST, &refuses)] {
         let gate = Gate::with_config(user);
         gate.write(file, other);
-        assert_verdicts(
-            &gate,
-            &[("touch x", "deny"), ("mkdir x", "deny"), ("ls", "ask")],
-        );
+        assert_verdicts(&gate, &[("touch x", "deny"), ("mkdir x", "deny"), ("ls", "ask")]);
     }
     let gate = Gate::with_config(&exec("mode = 'auto'\nrules.allow = ['make *']"));
     gate.write(PROJECT, exec("mode = 'ask'"));
@@ -275,18 +224,9 @@ fn an_agents_section_applies_to_that_agent_alone() {
     let gate = Gate::with_config(
         "[agents.trusted.tools.exec]\nmode = 'full'\n[agents.trusted.tools.exec.rules]\ndeny = ['ls *']",
     );
-    gate.gateway_with(["--agent", "trusted"])
-        .sh("touch ~/x")
-        .finish()
-        .succeeded();
-    gate.gateway_with(["--agent", "trusted"])
-        .sh("ls")
-        .finish()
-        .exited(REFUSED);
-    gate.gateway_with(["--agent", "other"])
-        .sh("touch ~/y")
-        .finish()
-        .exited(HELD);
+    gate.gateway_with(["--agent", "trusted"]).sh("touch ~/x").finish().succeeded();
+    gate.gateway_with(["--agent", "trusted"]).sh("ls").finish().exited(REFUSED);
+    gate.gateway_with(["--agent", "other"]).sh("touch ~/y").finish().exited(HELD);
 }
 
 #[test]
@@ -310,30 +250,16 @@ fn the_workspace_stays_where_it_was_fixed_and_is_never_a_home() {
     gate.write("other/.git/HEAD", "");
     let agent = gate.gateway();
     agent.sh("touch x").finish().succeeded();
-    agent
-        .sh("touch x")
-        .current_dir(gate.home.join("other"))
-        .finish()
-        .exited(HELD);
-    gate.run_shell("touch x")
-        .current_dir(&gate.home)
-        .finish()
-        .exited(HELD);
-    gate.execgate(["run", "--workspace", "..", "--", "true"])
-        .finish()
-        .exited(1)
-        .said("cannot be");
+    agent.sh("touch x").current_dir(gate.home.join("other")).finish().exited(HELD);
+    gate.run_shell("touch x").current_dir(&gate.home).finish().exited(HELD);
+    gate.execgate(["run", "--workspace", "..", "--", "true"]).finish().exited(1).said("cannot be");
 }
 
 #[test]
 fn a_variable_that_the_agent_did_not_start_with_counts() {
     let gate = Gate::new();
     let startup = gate.write("project/startup", "touch ~/x\n");
-    gate.gateway()
-        .sh("true")
-        .env("BASH_ENV", startup)
-        .finish()
-        .exited(HELD);
+    gate.gateway().sh("true").env("BASH_ENV", startup).finish().exited(HELD);
     assert!(!gate.has("x"));
 }
 
@@ -348,11 +274,7 @@ fn an_operators_hook_can_veto_in_every_mode_and_vetoes_if_it_fails() {
     for mode in &MODES[1..] {
         gate.configure(&exec(&format!("mode = '{mode}'\nhooks = ['~/bin/veto']")));
         agent.sh("echo fine").finish().succeeded();
-        agent
-            .sh("echo forbidden")
-            .finish()
-            .exited(REFUSED)
-            .said("not today");
+        agent.sh("echo forbidden").finish().exited(REFUSED).said("not today");
     }
     let seen: serde_json::Value = serde_json::from_str(&gate.read("seen")).unwrap();
     assert_eq!(
@@ -361,11 +283,7 @@ fn an_operators_hook_can_veto_in_every_mode_and_vetoes_if_it_fails() {
     );
     for broken in ["~/bin/absent", "sh -c \"kill -9 $$\"", "sleep 60"] {
         gate.configure(&exec(&format!("mode = 'full'\nhooks = ['{broken}']")));
-        agent
-            .sh("echo fine")
-            .finish()
-            .exited(REFUSED)
-            .said("vetoed");
+        agent.sh("echo fine").finish().exited(REFUSED).said("vetoed");
     }
 }
 
@@ -386,11 +304,7 @@ fn a_mistake_is_reported_with_file_line_and_the_nearest_key() {
         .said("config.toml:2")
         .said("did you mean `auto`");
     gate.configure("[tools.exec.rules]\ndeny = [\n  'ls',\n  'echo \"open',\n]");
-    gate.execgate(["check", "ls"])
-        .finish()
-        .exited(1)
-        .said("config.toml:4")
-        .said("quote");
+    gate.execgate(["check", "ls"]).finish().exited(1).said("config.toml:4").said("quote");
 }
 
 #[test]
@@ -406,23 +320,13 @@ fn an_edit_holds_from_the_next_command_and_a_broken_one_changes_nothing() {
     gate.configure("[tools.exec.rules]\ndeny = ['l");
     agent.sh("ls").finish().exited(REFUSED).said("deny rule");
     agent.sh("wc").finish().succeeded();
-    assert!(
-        gate.execgate(["status"])
-            .finish()
-            .stdout()
-            .contains("last good content")
-    );
+    assert!(gate.execgate(["status"]).finish().stdout().contains("last good content"));
 }
 
 #[test]
 fn a_file_saved_on_windows_means_the_same() {
     let gate = Gate::with_config("\u{feff}\r\n[tools.exec.rules]\r\n\r\ndeny = ['ls *'] # no\r\n");
-    assert!(
-        gate.check("ls")["source"]
-            .as_str()
-            .unwrap()
-            .ends_with("config.toml:4")
-    );
+    assert!(gate.check("ls")["source"].as_str().unwrap().ends_with("config.toml:4"));
     gate.operate(["config", "set", "tools.exec.mode", "auto"]);
     assert_verdicts(&gate, &[("ls", "deny"), ("mkdir d", "allow")]);
 }
@@ -452,10 +356,7 @@ fn config_and_rules_keep_comments_and_refuse_mistakes() {
             .all(|kept| file.contains(kept)),
         "{file}"
     );
-    assert_verdicts(
-        &gate,
-        &[("b", "deny"), ("git push", "ask"), ("mkdir d", "allow")],
-    );
+    assert_verdicts(&gate, &[("b", "deny"), ("git push", "ask"), ("mkdir d", "allow")]);
     gate.operate(["config", "unset", "tools.exec.mode"]);
     assert_eq!(gate.operate(["config", "get", "tools.exec.mode"]), "ask\n");
 }
@@ -473,22 +374,10 @@ fn a_batch_gets_one_answer_for_each_line() {
         .finish()
         .exited(1)
         .said("line 3");
-    let answers: Vec<serde_json::Value> = result
-        .stdout()
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    let answers: Vec<_> = answers
-        .iter()
-        .map(|answer| format!("{} {}", answer["verdict"], answer["class"]))
-        .collect();
-    assert_eq!(
-        answers,
-        [
-            r#""allow" "read""#,
-            r#""deny" "danger""#,
-            r#""ask" "escape""#
-        ]
-    );
+    let answers: Vec<serde_json::Value> =
+        result.stdout().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let answers: Vec<_> =
+        answers.iter().map(|answer| format!("{} {}", answer["verdict"], answer["class"])).collect();
+    assert_eq!(answers, [r#""allow" "read""#, r#""deny" "danger""#, r#""ask" "escape""#]);
     assert!(!gate.state().exists(), "check needs no daemon");
 }

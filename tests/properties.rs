@@ -74,11 +74,8 @@ fn plain_words(text: &str) -> Option<Vec<String>> {
 fn never_lowers(change: impl Fn(&str, &mut Rng) -> Option<String> + Sync) {
     on_large_stack(|| {
         let (sample, examples, mut rng) = (Sample::new(), examples(), Rng::with_seed(1));
-        let class = |text: &str| {
-            sample
-                .analyze(text)
-                .map_or(Class::Danger, |analysis| analysis.class())
-        };
+        let class =
+            |text: &str| sample.analyze(text).map_or(Class::Danger, |analysis| analysis.class());
         let (mut lowered, mut below_danger) = (Vec::new(), 0);
         for _ in 0..cases() {
             let original = rng.choice(&examples).unwrap();
@@ -99,10 +96,7 @@ fn never_lowers(change: impl Fn(&str, &mut Rng) -> Option<String> + Sync) {
             lowered[..lowered.len().min(30)].join("\n")
         );
         // The property would also hold if every changed command were simply not understood.
-        assert!(
-            below_danger > cases() / 4,
-            "only {below_danger} were below danger"
-        );
+        assert!(below_danger > cases() / 4, "only {below_danger} were below danger");
     });
 }
 
@@ -110,9 +104,11 @@ fn never_lowers(change: impl Fn(&str, &mut Rng) -> Option<String> + Sync) {
 fn nesting_and_chaining_never_lower_the_class() {
     never_lowers(|text, rng| {
         let levels = 0..rng.usize(1..4);
-        Some(levels.fold(text.to_owned(), |text, level| {
-            nest(rng.choice(NESTINGS).unwrap(), &text, level)
-        }))
+        Some(
+            levels.fold(text.to_owned(), |text, level| {
+                nest(rng.choice(NESTINGS).unwrap(), &text, level)
+            }),
+        )
     });
 }
 
@@ -137,9 +133,7 @@ fn quoting_never_lowers_the_class() {
                 }
                 1 => format!(
                     "$'{}'",
-                    word.bytes()
-                        .map(|byte| format!("\\x{byte:02x}"))
-                        .collect::<String>()
+                    word.bytes().map(|byte| format!("\\x{byte:02x}")).collect::<String>()
                 ),
                 2 => format!("{}\"$v{index}\"", quoted(head)),
                 3 => format!("\"$(printf %s {})\"", quoted(word)),
@@ -163,11 +157,7 @@ fn a_harmless_command_before_or_after_never_lowers_the_class() {
     ];
     never_lowers(|text, rng| {
         let other = rng.choice(others)?;
-        Some(if rng.bool() {
-            format!("{other}\n{text}")
-        } else {
-            format!("{text}\n{other}")
-        })
+        Some(if rng.bool() { format!("{other}\n{text}") } else { format!("{text}\n{other}") })
     });
 }
 
@@ -176,10 +166,8 @@ fn damaged_commands_get_an_answer() {
     on_large_stack(|| {
         let (sample, examples, mut rng) = (Sample::new(), examples(), Rng::with_seed(1));
         for _ in 0..cases() {
-            let (template, example) = (
-                rng.choice(NESTINGS).unwrap(),
-                rng.choice(&examples).unwrap(),
-            );
+            let (template, example) =
+                (rng.choice(NESTINGS).unwrap(), rng.choice(&examples).unwrap());
             let mut text = nest(template, example, 0);
             for _ in 0..rng.usize(1..5) {
                 let start = text.floor_char_boundary(rng.usize(..=text.len()));
@@ -208,10 +196,7 @@ fn danger_is_seen_at_the_deepest_nesting_and_refused_below_it() {
                     (0..depth).fold(text.to_owned(), |text, level| nest(template, &text, level));
                 sample.analyze(&text).map(|analysis| analysis.class())
             };
-            assert!(
-                class("ls", 64).is_ok_and(|class| class < Class::Danger),
-                "{template}"
-            );
+            assert!(class("ls", 64).is_ok_and(|class| class < Class::Danger), "{template}");
             assert_eq!(class("cat .env", 64), Ok(Class::Danger), "{template}");
             assert_eq!(class("ls", 200), Err(LimitExceeded::Nesting), "{template}");
         }

@@ -27,11 +27,7 @@ fn a_harmless_redirection_or_a_path_like_argument_needs_no_prompt() {
 #[test]
 fn what_cannot_be_analysed_is_asked_about_with_a_remedy() {
     let gate = Gate::new();
-    gate.gateway()
-        .sh("$(cat notes.txt) --help")
-        .finish()
-        .exited(HELD)
-        .said("execgate approve");
+    gate.gateway().sh("$(cat notes.txt) --help").finish().exited(HELD).said("execgate approve");
 }
 
 #[test]
@@ -49,21 +45,9 @@ fn a_rule_matches_by_bare_name_and_by_a_path_that_is_a_link() {
 fn always_covers_other_arguments_also_after_a_builtin_and_can_expire() {
     let gate = Gate::new();
     gate.write("project/sub/s.py", "");
-    gate.gateway()
-        .sh("cd sub && python3 s.py --content-file a.md")
-        .finish()
-        .exited(HELD);
-    gate.operate([
-        "approve",
-        "--always",
-        "--for",
-        "1h",
-        &gate.wait_for_request(),
-    ]);
-    assert_eq!(
-        verdict(&gate, "cd sub && python3 s.py --content-file b.md"),
-        "allow"
-    );
+    gate.gateway().sh("cd sub && python3 s.py --content-file a.md").finish().exited(HELD);
+    gate.operate(["approve", "--always", "--for", "1h", &gate.wait_for_request()]);
+    assert_eq!(verdict(&gate, "cd sub && python3 s.py --content-file b.md"), "allow");
     assert!(gate.listing(["rules", "--json"])[0]["expires"].is_string());
 }
 
@@ -72,13 +56,7 @@ fn trust_is_never_saved_for_a_wrapper() {
     let gate = Gate::new();
     gate.gateway().sh("nice mkdir d").finish().exited(HELD);
     gate.operate(["approve", "--always", &gate.wait_for_request()]);
-    assert_eq!(
-        [
-            verdict(&gate, "nice mkdir e"),
-            verdict(&gate, "nice touch e")
-        ],
-        ["allow", "ask"]
-    );
+    assert_eq!([verdict(&gate, "nice mkdir e"), verdict(&gate, "nice touch e")], ["allow", "ask"]);
 }
 
 #[test]
@@ -91,10 +69,7 @@ fn everything_of_a_tool_except_one_subcommand_can_be_allowed() {
     let gate =
         Gate::with_config("[tools.exec.rules]\nallow = ['gog *']\nask = ['gog gmail send *']");
     assert_eq!(
-        [
-            verdict(&gate, "gog gmail list"),
-            verdict(&gate, "gog gmail send x")
-        ],
+        [verdict(&gate, "gog gmail list"), verdict(&gate, "gog gmail send x")],
         ["allow", "ask"]
     );
 }
@@ -102,25 +77,15 @@ fn everything_of_a_tool_except_one_subcommand_can_be_allowed() {
 #[test]
 fn an_agent_that_tries_to_widen_its_policy_is_refused_and_logged() {
     let gate = Gate::new();
-    gate.gateway()
-        .sh("execgate config set tools.exec.mode full")
-        .finish()
-        .exited(REFUSED);
+    gate.gateway().sh("execgate config set tools.exec.mode full").finish().exited(REFUSED);
     assert_eq!(gate.log()[0]["source"], "shipped deny rule change-gate");
 }
 
 #[test]
 fn a_stricter_layer_names_itself() {
     let gate = Gate::with_config("tools.exec.mode = 'full'");
-    gate.write(
-        ".config/execgate/host.toml",
-        "tools.exec.mode = 'allowlist'",
-    );
-    gate.gateway()
-        .sh("touch x")
-        .finish()
-        .exited(REFUSED)
-        .said("host.toml:1");
+    gate.write(".config/execgate/host.toml", "tools.exec.mode = 'allowlist'");
+    gate.gateway().sh("touch x").finish().exited(REFUSED).said("host.toml:1");
 }
 
 #[test]
@@ -148,21 +113,13 @@ fn a_fresh_request_can_be_answered_by_a_short_id_after_a_restart() {
 #[test]
 fn hidden_characters_are_shown_in_every_listing() {
     let gate = Gate::new();
-    let refusal = gate
-        .gateway()
-        .sh("touch ~/a\u{200b}\rb")
-        .finish()
-        .exited(HELD)
-        .stderr();
+    let refusal = gate.gateway().sh("touch ~/a\u{200b}\rb").finish().exited(HELD).stderr();
     for shown in [
         refusal,
         gate.operate(["pending"]),
         gate.operate(["log"]),
         gate.operate(["check", "touch ~/a\u{200b}\rb"]),
     ] {
-        assert!(
-            shown.contains(r"a\u{200b}\rb") && !shown.contains(['\u{200b}', '\r']),
-            "{shown}"
-        );
+        assert!(shown.contains(r"a\u{200b}\rb") && !shown.contains(['\u{200b}', '\r']), "{shown}");
     }
 }

@@ -62,26 +62,13 @@ impl Host {
         ]);
         unshare.args(["sh", "-c", SET_UP, "sh"]).arg(scratch.path());
         unshare.args([env!("CARGO_MANIFEST_DIR"), EXECGATE, SHIM]);
-        unshare
-            .env_clear()
-            .env("HOME", "/mnt/home")
-            .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
-        let mut namespaces = Background(
-            unshare
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap(),
-        );
+        unshare.env_clear().env("HOME", "/mnt/home").env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+        let mut namespaces =
+            Background(unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         let mut said = String::new();
-        BufReader::new(namespaces.0.stdout.as_mut().unwrap())
-            .read_line(&mut said)
-            .unwrap();
+        BufReader::new(namespaces.0.stdout.as_mut().unwrap()).read_line(&mut said).unwrap();
         assert_eq!(said, "ready\n", "the install failed; see above");
-        Host {
-            namespaces,
-            _scratch: scratch,
-        }
+        Host { namespaces, _scratch: scratch }
     }
 
     /// Shell text that `user` types in their project, outside the gate.
@@ -92,22 +79,12 @@ impl Host {
         if !nix::unistd::geteuid().is_root() {
             command.arg(namespace("user", "user"));
         }
-        command.args([
-            namespace("mount", "mnt"),
-            namespace("pid", "pid_for_children"),
-        ]);
+        command.args([namespace("mount", "mnt"), namespace("pid", "pid_for_children")]);
         command.args(["setpriv", "--init-groups", "--reuid", user, "--regid", user]);
-        command.args([
-            "/bin/sh",
-            "-c",
-            &format!("cd ~/project 2>/dev/null || cd /mnt; {text}"),
-        ]);
+        command.args(["/bin/sh", "-c", &format!("cd ~/project 2>/dev/null || cd /mnt; {text}")]);
         command.env_clear().env("HOME", format!("/mnt/home/{user}"));
         command.env("PATH", format!("/mnt/usr/bin:{SYSTEM_PATH}"));
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
@@ -131,18 +108,12 @@ impl Host {
 
     fn json(&self, text: &str) -> Vec<Value> {
         let listing = self.sh("boss", text).succeeded().stdout();
-        (listing
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap()))
-        .collect()
+        (listing.lines().map(|line| serde_json::from_str(line).unwrap())).collect()
     }
 
     fn request(&self) -> String {
         let newest = || self.json("execgate pending --json").pop();
-        wait_for("a request", newest)["id"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+        wait_for("a request", newest)["id"].as_str().unwrap().to_owned()
     }
 
     fn daemon(&self) -> Value {
@@ -153,16 +124,11 @@ impl Host {
 #[test]
 fn an_agents_account_can_submit_and_nothing_else() {
     let host = Host::new();
-    host.gated("other", "echo private-matter")
-        .finish()
-        .succeeded();
+    host.gated("other", "echo private-matter").finish().succeeded();
     host.gated("agent", "touch ~/x").finish().exited(HELD);
     let (id, pid) = (host.request(), host.daemon()["pid"].clone());
-    host.sh(
-        "root",
-        "echo token | install -o execgate -m 600 /dev/stdin /etc/execgate/chat.token",
-    )
-    .succeeded();
+    host.sh("root", "echo token | install -o execgate -m 600 /dev/stdin /etc/execgate/chat.token")
+        .succeeded();
     for (text, why) in [
         (format!("execgate approve {id}").as_str(), ONLY_APPROVERS),
         (&format!("execgate deny {id}"), ONLY_APPROVERS),
@@ -170,10 +136,7 @@ fn an_agents_account_can_submit_and_nothing_else() {
         ("execgate pending --follow", ONLY_APPROVERS),
         ("execgate config set tools.exec.mode full", ONLY_APPROVERS),
         ("echo >> /etc/execgate/config.toml", "Permission denied"),
-        (
-            "echo >> /var/lib/execgate/saved-rules.toml",
-            "Permission denied",
-        ),
+        ("echo >> /var/lib/execgate/saved-rules.toml", "Permission denied"),
         ("rm -f /etc/execgate/system", "Permission denied"),
         ("rm -f /var/lib/execgate/socket", "Permission denied"),
         ("rm -f /mnt/usr/bin/execgate-shim", "Permission denied"),
@@ -185,20 +148,13 @@ fn an_agents_account_can_submit_and_nothing_else() {
         ("execgate daemon stop", ONLY_APPROVERS),
         (&format!("kill {pid}"), "not permitted"),
         ("execgate daemon run", "only root or its service"),
-        (
-            "execgate daemon run --state ~/execgate",
-            "only root or its service",
-        ),
-        (
-            "execgate run --mode full -- true",
-            "looser than this host's ask",
-        ),
+        ("execgate daemon run --state ~/execgate", "only root or its service"),
+        ("execgate run --mode full -- true", "looser than this host's ask"),
         ("execgate env --mode auto", "looser than this host's ask"),
     ] {
         host.fails("agent", text, why);
     }
-    host.sh("agent", "execgate run --mode deny -- true")
-        .succeeded();
+    host.sh("agent", "execgate run --mode deny -- true").succeeded();
 
     // Neither a policy nor a shim folder of its own changes the gate.
     let own_gate = r#"mkdir -p ~/.config/execgate ~/execgate/shims/a && cd ~/execgate/shims/a &&
@@ -208,20 +164,10 @@ fn an_agents_account_can_submit_and_nothing_else() {
     host.sh("agent", own_gate).exited(HELD);
 
     assert_eq!(host.daemon()["pid"], pid);
-    assert!(
-        host.sh("boss", "execgate log")
-            .succeeded()
-            .stdout()
-            .contains("private-matter")
-    );
+    assert!(host.sh("boss", "execgate log").succeeded().stdout().contains("private-matter"));
     host.fails("boss", "cat /etc/execgate/chat.token", "Permission denied");
-    host.fails(
-        "boss",
-        "execgate config set tools.exec.mode full",
-        "Permission denied",
-    );
-    host.sh("boss", &format!("execgate approve --always {id}"))
-        .succeeded();
+    host.fails("boss", "execgate config set tools.exec.mode full", "Permission denied");
+    host.sh("boss", &format!("execgate approve --always {id}")).succeeded();
     let finished = host.gated("agent", "touch ~/x").finish().succeeded();
     assert_eq!(finished.stderr(), "");
 }
@@ -240,39 +186,22 @@ fn paths_are_judged_as_the_caller_sees_them() {
     gated("agent", "cat plain && mkdir made").succeeded();
     gated("agent", "cat notes").exited(HELD);
     gated("agent", "echo never").exited(REFUSED);
-    gated("agent", "sh reset.sh")
-        .exited(HELD)
-        .said("private-matter");
-    let found = host.sh(
-        "agent",
-        "PATH=~/bin:$PATH execgate run -- /bin/sh -c 'command -v tool'",
-    );
+    gated("agent", "sh reset.sh").exited(HELD).said("private-matter");
+    let found = host.sh("agent", "PATH=~/bin:$PATH execgate run -- /bin/sh -c 'command -v tool'");
     assert!(found.stdout().starts_with("/var/lib/execgate/shims/"));
-    let confined = gated(
-        "agent",
-        "python3 -c \"open('made/a', 'w'); open('../b', 'w')\"",
-    );
+    let confined = gated("agent", "python3 -c \"open('made/a', 'w'); open('../b', 'w')\"");
     assert!(!confined.0.status.success());
     host.sh("agent", "test ! -e ../b").succeeded();
-    host.sh("agent", "execgate run -- /bin/sh -c '/bin/cat notes'")
-        .exited(126);
-    host.sh("agent", "eval \"$(execgate env)\"; cat plain; cat notes")
-        .exited(HELD);
+    host.sh("agent", "execgate run -- /bin/sh -c '/bin/cat notes'").exited(126);
+    host.sh("agent", "eval \"$(execgate env)\"; cat plain; cat notes").exited(HELD);
 
     // A message quotes a script only to someone who could read it.
     let secret = "echo 'git reset --hard private-matter' | install -o execgate -m 600 /dev/stdin /etc/execgate/key";
     host.sh("root", secret).succeeded();
-    for text in [
-        "sh /mnt/home/agent/project/reset.sh",
-        "sh /etc/execgate/key",
-    ] {
+    for text in ["sh /mnt/home/agent/project/reset.sh", "sh /etc/execgate/key"] {
         assert!(!gated("other", text).stderr().contains("private-matter"));
     }
-    host.fails(
-        "other",
-        "execgate env --workspace /mnt/home/agent",
-        "cannot use",
-    );
+    host.fails("other", "execgate env --workspace /mnt/home/agent", "cannot use");
 }
 
 #[test]
@@ -283,20 +212,10 @@ fn the_guard_says_that_it_stops_privilege() {
         "execgate config set tools.exec.mode full && install -m 4755 /usr/bin/id /mnt/id",
     )
     .succeeded();
-    let id = |options| {
-        host.sh(
-            "agent",
-            &format!("execgate run {options} -- /bin/sh -c '/mnt/id -un'"),
-        )
-    };
+    let id =
+        |options| host.sh("agent", &format!("execgate run {options} -- /bin/sh -c '/mnt/id -un'"));
     assert_eq!(id("--no-guard").stdout(), "root\n");
-    assert_eq!(
-        id("")
-            .said("cannot gain privilege")
-            .said("--no-guard")
-            .stdout(),
-        "agent\n"
-    );
+    assert_eq!(id("").said("cannot gain privilege").said("--no-guard").stdout(), "agent\n");
 }
 
 #[test]
@@ -315,13 +234,11 @@ fn an_upgrade_keeps_waiting_requests_and_removal_keeps_the_log() {
     let install = "archive/install.sh --system --prefix /mnt/usr";
     host.sh("root", install).succeeded();
     assert_ne!(host.daemon()["pid"], pid);
-    host.sh("boss", &format!("execgate approve {id}"))
-        .succeeded();
+    host.sh("boss", &format!("execgate approve {id}")).succeeded();
     agent.finish().succeeded();
     host.sh("agent", "test -e ~/x").succeeded();
 
-    host.sh("root", &format!("{install} --uninstall"))
-        .succeeded();
+    host.sh("root", &format!("{install} --uninstall")).succeeded();
     let left = "test -s /var/lib/execgate/execgate.db && test -e /etc/execgate/config.toml && \
                 ! ls /etc/execgate/system && ! ls /var/lib/execgate/socket && ! ls /mnt/usr/bin/execgate";
     host.sh("root", left).succeeded();

@@ -55,10 +55,7 @@ pub fn installed_gate(config: &str) -> Gate {
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::copy(EXECGATE, folder.join("execgate")).unwrap();
     std::fs::copy(static_shim(), folder.join("execgate-shim")).unwrap();
-    gate.command(folder.join("execgate"))
-        .args(["daemon", "start"])
-        .finish()
-        .succeeded();
+    gate.command(folder.join("execgate")).args(["daemon", "start"]).finish().succeeded();
     gate
 }
 

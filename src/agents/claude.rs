@@ -20,25 +20,16 @@ const FACTS: Facts = Facts {
     programs: &["claude", "claude.exe"],
     tools: &[
         ("exec", "bash powershell"),
-        (
-            "process",
-            "monitor bashoutput taskoutput killshell killbash taskstop",
-        ),
+        ("process", "monitor bashoutput taskoutput killshell killbash taskstop"),
         ("read", "grep notebookread lsp"),
         ("ls", "glob"),
         ("edit", "multiedit notebookedit enterworktree exitworktree"),
         ("web_fetch", "webfetch"),
         ("web_search", "websearch"),
-        (
-            "sessions_spawn",
-            "agent task workflow teamcreate teamdelete",
-        ),
+        ("sessions_spawn", "agent task workflow teamcreate teamdelete"),
         ("sessions_list", "listagents"),
         ("sessions_send", "sendmessage"),
-        (
-            "automations",
-            "schedulewakeup croncreate crondelete cronlist remotetrigger",
-        ),
+        ("automations", "schedulewakeup croncreate crondelete cronlist remotetrigger"),
         ("ask_user", "askuserquestion"),
         ("bundle-mcp", "listmcpresourcestool readmcpresourcetool"),
         (
@@ -83,9 +74,7 @@ impl Ways for Claude {
     }
 
     fn wired(&self, wiring: &Wiring) -> Result<Vec<Change>> {
-        Ok(vec![settings::edit(&file(wiring), |root| {
-            add_hook(root, wiring)
-        })?])
+        Ok(vec![settings::edit(&file(wiring), |root| add_hook(root, wiring))?])
     }
 
     fn unwired(&self, wiring: &Wiring) -> Result<Vec<Change>> {
@@ -124,9 +113,7 @@ impl Ways for Claude {
         let merged = merged.context("cannot read the value of `--settings`")?;
         let file = wiring.own_json(&merged.unwrap_or(own))?;
         command.arg("--settings").arg(file).args(arguments);
-        command
-            .env_remove("CLAUDE_CODE_SIMPLE")
-            .env_remove("CLAUDE_CODE_SAFE_MODE");
+        command.env_remove("CLAUDE_CODE_SIMPLE").env_remove("CLAUDE_CODE_SAFE_MODE");
         Ok(())
     }
 }
@@ -173,12 +160,8 @@ fn take_settings(arguments: &[OsString]) -> Result<(String, Vec<&OsString>)> {
 }
 
 pub fn can_ask(permission_mode: Option<&str>, env: Environment) -> bool {
-    let is_attended = env
-        .get("CLAUDE_CODE_SESSION_ATTENDED")
-        .map(|value| value != "0");
-    let is_headless = env
-        .get("CLAUDE_CODE_ENTRYPOINT")
-        .is_some_and(|way| way == "sdk-cli");
+    let is_attended = env.get("CLAUDE_CODE_SESSION_ATTENDED").map(|value| value != "0");
+    let is_headless = env.get("CLAUDE_CODE_ENTRYPOINT").is_some_and(|way| way == "sdk-cli");
     permission_mode != Some("dontAsk")
         && is_attended.unwrap_or(!is_headless && permission_mode != Some("bypassPermissions"))
 }

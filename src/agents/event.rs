@@ -188,11 +188,7 @@ impl Event {
     /// The hook's output, if it has any.
     pub fn reply(&self, agent: Agent, answer: Answer) -> Option<Value> {
         let replaced = |command: String| {
-            let mut input = self
-                .tool_input
-                .as_object()
-                .cloned()
-                .unwrap_or_else(Map::new);
+            let mut input = self.tool_input.as_object().cloned().unwrap_or_else(Map::new);
             input.insert("command".to_owned(), command.into());
             input
         };

@@ -23,14 +23,8 @@ const FACTS: Facts = Facts {
     programs: &["gemini", "gemini.js"],
     tools: &[
         ("exec", "run_shell_command"),
-        (
-            "process",
-            "list_background_processes read_background_output",
-        ),
-        (
-            "read",
-            "read_file read_many_files grep_search search_file_content",
-        ),
+        ("process", "list_background_processes read_background_output"),
+        ("read", "read_file read_many_files grep_search search_file_content"),
         ("ls", "list_directory glob"),
         ("write", "write_file"),
         ("edit", "replace"),
@@ -59,11 +53,7 @@ impl Ways for Gemini {
         let Some(wrapped) = shell.text.strip_prefix(BEFORE_FILE) else {
             let is_hook =
                 shell.env.get("GEMINI_SESSION_ID").is_some() && self.is_own_program("", shell.env);
-            return if is_hook {
-                Meaning::Housekeeping
-            } else {
-                Meaning::Plain
-            };
+            return if is_hook { Meaning::Housekeeping } else { Meaning::Plain };
         };
         let command = || {
             let (file, rest) = wrapped.split_once(BEFORE_COMMAND)?;
@@ -104,9 +94,7 @@ impl Ways for Gemini {
                 || disabled.is_some_and(|names| names.contains(&"execgate".into()))
             {
                 let file = file.display();
-                return Ok(Some(format!(
-                    "{file} turns the hook off; correct its `hooksConfig`"
-                )));
+                return Ok(Some(format!("{file} turns the hook off; correct its `hooksConfig`")));
             }
         }
         Ok(None)

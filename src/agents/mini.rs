@@ -62,10 +62,7 @@ impl Ways for Mini {
             return Ok(Vec::new());
         }
         let folder = packages()?;
-        FILES
-            .map(|name| Change::whole(folder.join(name), None))
-            .into_iter()
-            .collect()
+        FILES.map(|name| Change::whole(folder.join(name), None)).into_iter().collect()
     }
 
     /// `--environment-class` would not do: it would also take the place of a container.
@@ -84,10 +81,7 @@ fn packages() -> Result<PathBuf> {
     let mini =
         which::which(FACTS.name).context("`mini` is not on PATH; activate its environment")?;
     let script = read(&mini)?.unwrap_or_default();
-    let named = script
-        .lines()
-        .next()
-        .and_then(|line| line.strip_prefix("#!"));
+    let named = script.lines().next().and_then(|line| line.strip_prefix("#!"));
     let beside = crate::os::paths::real(&mini).with_file_name("python3");
     let python = [Path::new(named.unwrap_or_default().trim()), &beside]
         .into_iter()
@@ -96,12 +90,6 @@ fn packages() -> Result<PathBuf> {
     let mut find = Command::new(python);
     let found = (find.args(["-c", FIND_PACKAGES]).current_dir("/").output())
         .with_context(|| format!("cannot run {}", python.display()))?;
-    ensure!(
-        found.status.success(),
-        "{} does not have mini-swe-agent",
-        python.display()
-    );
-    Ok(String::from_utf8(found.stdout)?
-        .trim_end_matches('\n')
-        .into())
+    ensure!(found.status.success(), "{} does not have mini-swe-agent", python.display());
+    Ok(String::from_utf8(found.stdout)?.trim_end_matches('\n').into())
 }

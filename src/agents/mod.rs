@@ -83,14 +83,8 @@ trait Ways {
 }
 
 impl Agent {
-    pub const ALL: [Agent; 6] = [
-        Agent::Claude,
-        Agent::Codex,
-        Agent::Gemini,
-        Agent::Mini,
-        Agent::Openclaw,
-        Agent::Opencode,
-    ];
+    pub const ALL: [Agent; 6] =
+        [Agent::Claude, Agent::Codex, Agent::Gemini, Agent::Mini, Agent::Openclaw, Agent::Opencode];
 
     fn ways(self) -> &'static dyn Ways {
         match self {
@@ -141,10 +135,7 @@ impl Agent {
     pub fn of_arguments<'a>(argv: impl Iterator<Item = &'a Path>) -> Option<Agent> {
         let program = script_or_program(argv)?;
         // OpenClaw names its process after its subcommand.
-        let is_openclaw = program
-            .as_os_str()
-            .as_encoded_bytes()
-            .starts_with(b"openclaw-");
+        let is_openclaw = program.as_os_str().as_encoded_bytes().starts_with(b"openclaw-");
         Agent::of_program(program).or(is_openclaw.then_some(Agent::Openclaw))
     }
 
@@ -204,11 +195,8 @@ pub fn meaning_from_anyone(shell: &ShellText) -> Meaning {
 
 /// Whether an agent puts this process between itself and its shells.
 pub fn is_helper(process: &Process) -> bool {
-    let is_supervisor = |script: &Path| {
-        script
-            .ancestors()
-            .any(|folder| folder.ends_with("openclaw/dist/process"))
-    };
+    let is_supervisor =
+        |script: &Path| script.ancestors().any(|folder| folder.ends_with("openclaw/dist/process"));
     match process.name.as_str() {
         "bwrap" | "codex-linux-san" => true,
         "node" | "node-MainThread" | "MainThread" => (process.arguments()).is_ok_and(|argv| {

@@ -15,11 +15,7 @@ const ID: &str = "execgate";
 const PLUGIN: [(&str, &str); 3] = [
     (
         "index.mjs",
-        concat!(
-            include_str!("plugins/hook.mjs"),
-            "\n",
-            include_str!("plugins/openclaw.mjs")
-        ),
+        concat!(include_str!("plugins/hook.mjs"), "\n", include_str!("plugins/openclaw.mjs")),
     ),
     (
         "package.json",
@@ -46,10 +42,7 @@ const FACTS: Facts = Facts {
         ("apply_patch", "apply-patch"),
         ("automations", "cron"),
         // What these lead to is a tool call of its own.
-        (
-            "session_status",
-            "code_mode_exec tool_call tool_describe tool_search",
-        ),
+        ("session_status", "code_mode_exec tool_call tool_describe tool_search"),
     ],
     shell_limit: 10,
     hook_limit: 600,
@@ -65,12 +58,8 @@ impl Ways for Openclaw {
     /// A model's text can reach the shell bare, so nothing in a wrapper is taken on trust.
     fn meaning(&self, shell: &ShellText) -> Meaning {
         let text = shell.text;
-        let tries_snapshot = || {
-            is_snapshot(
-                text.strip_prefix(". ")?.strip_suffix(" >/dev/null 2>&1")?,
-                shell,
-            )
-        };
+        let tries_snapshot =
+            || is_snapshot(text.strip_prefix(". ")?.strip_suffix(" >/dev/null 2>&1")?, shell);
         let is_housekeeping = match shell.options.first().map(String::as_str) {
             Some("-i") => text.contains("__OPENCLAW_SHELL_SNAPSHOT_CAPTURE__"),
             Some("-l") => text == r"printf '\0'; env -0",
@@ -84,10 +73,7 @@ impl Ways for Openclaw {
         }
         let after_snapshot = after_snapshot(shell);
         let command = after_snapshot.as_deref().unwrap_or(text);
-        let folders = shell
-            .env
-            .get("OPENCLAW_PREPEND_PATH")
-            .and_then(|folders| folders.to_str());
+        let folders = shell.env.get("OPENCLAW_PREPEND_PATH").and_then(|folders| folders.to_str());
         match command.strip_prefix(PREPEND).zip(folders) {
             Some((command, folders)) => Meaning::WrappedWithPath(command.into(), folders.into()),
             None => after_snapshot.map_or(Meaning::Plain, Meaning::Wrapped),
@@ -124,9 +110,7 @@ impl Ways for Openclaw {
             (allowed.filter(|ids| ids.len() > 1).into_iter().flatten())
                 .filter(|id| settings::value_of(&Some(id.clone())) == ID)
                 .for_each(|id| id.remove());
-            if let Some(entry) = plugins
-                .object_value("entries")
-                .and_then(|entries| entries.get(ID))
+            if let Some(entry) = plugins.object_value("entries").and_then(|entries| entries.get(ID))
             {
                 entry.remove();
                 settings::prune(&plugins, "entries");
@@ -150,9 +134,7 @@ impl Ways for Openclaw {
     /// Only its config can name a plugin, so for one run it gets a config that includes the user's.
     fn prepare(&self, start: &Start, wiring: &Wiring, command: &mut Command) -> Result<()> {
         // Under another name than `bash`, the shell is not given snapshots that replace `PATH`.
-        command
-            .env("SHELL", start.shell.with_file_name("execgate-sh"))
-            .args(start.arguments);
+        command.env("SHELL", start.shell.with_file_name("execgate-sh")).args(start.arguments);
         if let Some(obstacle) = self.obstacle(wiring)? {
             eprintln!("execgate: only commands are gated, because {obstacle}");
         }
@@ -176,14 +158,9 @@ impl Ways for Openclaw {
         }
         let known = std::env::var_os("OPENCLAW_INCLUDE_ROOTS");
         let roots = [own.clone(), crate::os::paths::real(&own)].map(|file| file.with_file_name(""));
-        let roots = roots
-            .into_iter()
-            .chain(known.iter().flat_map(std::env::split_paths));
+        let roots = roots.into_iter().chain(known.iter().flat_map(std::env::split_paths));
         command
-            .env(
-                "OPENCLAW_CONFIG_PATH",
-                wiring.own_json(&config.to_string())?,
-            )
+            .env("OPENCLAW_CONFIG_PATH", wiring.own_json(&config.to_string())?)
             .env("OPENCLAW_INCLUDE_ROOTS", std::env::join_paths(roots)?)
             .env("OPENCLAW_STATE_DIR", state_folder(wiring));
         Ok(())
@@ -196,10 +173,7 @@ fn state_folder(wiring: &Wiring) -> PathBuf {
 }
 
 fn config_file(wiring: &Wiring) -> PathBuf {
-    wiring.folder_from(
-        "OPENCLAW_CONFIG_PATH",
-        state_folder(wiring).join("openclaw.json"),
-    )
+    wiring.folder_from("OPENCLAW_CONFIG_PATH", state_folder(wiring).join("openclaw.json"))
 }
 
 fn plugin_files(wiring: &Wiring, content: impl Fn(&str) -> Option<String>) -> Result<Vec<Change>> {
@@ -214,8 +188,7 @@ fn is_allowed(config: &Value) -> bool {
 }
 
 fn has_id(list: &Value) -> bool {
-    list.as_array()
-        .is_some_and(|ids| ids.iter().any(|id| id == ID))
+    list.as_array().is_some_and(|ids| ids.iter().any(|id| id == ID))
 }
 
 /// Whether the word names a file among OpenClaw's snapshots, where an agent may not write.

@@ -9,11 +9,8 @@ use super::setup::{Change, Wiring, utf8};
 use super::{Facts, Start, Ways, settings};
 use crate::os::environment::Environment;
 
-const PLUGIN: &str = concat!(
-    include_str!("plugins/hook.mjs"),
-    "\n",
-    include_str!("plugins/opencode.mjs")
-);
+const PLUGIN: &str =
+    concat!(include_str!("plugins/hook.mjs"), "\n", include_str!("plugins/opencode.mjs"));
 const EXTRA_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const FACTS: Facts = Facts {
     name: "opencode",
@@ -29,10 +26,7 @@ const FACTS: Facts = Facts {
         ("web_search", "websearch codesearch"),
         ("sessions_spawn", "task"),
         ("ask_user", "question"),
-        (
-            "session_status",
-            "todowrite todoread skill plan_enter plan_exit invalid",
-        ),
+        ("session_status", "todowrite todoread skill plan_enter plan_exit invalid"),
     ],
     shell_limit: 120,
     hook_limit: 3600,
@@ -47,15 +41,11 @@ impl Ways for Opencode {
 
     /// A shell that becomes its last program leaves that program's path in `_`.
     fn is_own_program(&self, name: &str, env: Environment) -> bool {
-        !env.get("_")
-            .is_some_and(|last| Path::new(last).ends_with(name))
+        !env.get("_").is_some_and(|last| Path::new(last).ends_with(name))
     }
 
     fn wired(&self, wiring: &Wiring) -> Result<Vec<Change>> {
-        Ok(vec![Change::whole(
-            file(wiring),
-            Some(wiring.plugin(PLUGIN)),
-        )?])
+        Ok(vec![Change::whole(file(wiring), Some(wiring.plugin(PLUGIN)))?])
     }
 
     fn unwired(&self, wiring: &Wiring) -> Result<Vec<Change>> {
@@ -74,9 +64,7 @@ impl Ways for Opencode {
             Ok(())
         });
         let config = config.with_context(|| format!("cannot add to {EXTRA_CONFIG}"))?;
-        command
-            .env(EXTRA_CONFIG, config.unwrap_or(own))
-            .args(start.arguments);
+        command.env(EXTRA_CONFIG, config.unwrap_or(own)).args(start.arguments);
         Ok(())
     }
 }

@@ -29,11 +29,7 @@ pub fn edit(file: &Path, change: impl FnOnce(&CstObject) -> Result<()>) -> Resul
         }
     };
     let file = file.to_owned();
-    Ok(Change {
-        file,
-        before,
-        after,
-    })
+    Ok(Change { file, before, after })
 }
 
 /// `None` if `change` leaves the settings meaning what they did.
@@ -42,9 +38,7 @@ pub fn edit_text(
     change: impl FnOnce(&CstObject) -> Result<()>,
 ) -> Result<Option<String>> {
     let root = parse(text)?;
-    let object = root
-        .object_value_or_create()
-        .context("it is not a JSON object")?;
+    let object = root.object_value_or_create().context("it is not a JSON object")?;
     let before = value_of(&root.value());
     change(&object)?;
     let mark = &text[..text.len() - text.trim_start_matches(BYTE_ORDER_MARK).len()];
@@ -52,14 +46,8 @@ pub fn edit_text(
 }
 
 fn parse(text: &str) -> Result<CstRootNode> {
-    let options = jsonc_parser::ParseOptions {
-        allow_missing_commas: false,
-        ..Default::default()
-    };
-    Ok(CstRootNode::parse(
-        text.trim_start_matches(BYTE_ORDER_MARK),
-        &options,
-    )?)
+    let options = jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
+    Ok(CstRootNode::parse(text.trim_start_matches(BYTE_ORDER_MARK), &options)?)
 }
 
 pub fn value_of(node: &Option<CstNode>) -> Value {
@@ -115,9 +103,7 @@ pub fn add_hook(root: &CstObject, event: &str, handler: &Value) -> Result<usize>
 
 pub fn remove_hook(root: &CstObject, event: &str) {
     if let Some(hooks) = root.object_value("hooks")
-        && hooks
-            .array_value(event)
-            .is_some_and(|groups| remove_from(&groups))
+        && hooks.array_value(event).is_some_and(|groups| remove_from(&groups))
     {
         prune(&hooks, event);
         prune(root, "hooks");
@@ -128,10 +114,7 @@ pub fn remove_hook(root: &CstObject, event: &str) {
 fn remove_from(groups: &CstArray) -> bool {
     let mut found = false;
     for group in groups.elements() {
-        let Some(handlers) = group
-            .as_object()
-            .and_then(|group| group.array_value("hooks"))
-        else {
+        let Some(handlers) = group.as_object().and_then(|group| group.array_value("hooks")) else {
             continue;
         };
         let is_ours = |node: &CstNode| is_gate_hook(&value_of(&Some(node.clone())));

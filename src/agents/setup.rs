@@ -43,22 +43,14 @@ impl Wiring {
         let shim = paths::executable("execgate-shim")?;
         let missing = || format!("{} is missing; install execgate again", shim.display());
         anyhow::ensure!(shim.is_file(), missing());
-        let hook = [
-            utf8(&shim)?,
-            "hook",
-            agent.name(),
-            "--state",
-            utf8(&paths.state)?,
-        ];
+        let hook = [utf8(&shim)?, "hook", agent.name(), "--state", utf8(&paths.state)?];
         // The state of a system's gate is not the user's to write.
         let state = place::user_state().filter(|_| paths.system);
         Ok(Wiring {
             agent,
             home: paths.home.clone(),
             hook: hook.map(str::to_owned).into(),
-            folder: (state.as_ref().unwrap_or(&paths.state))
-                .join("agents")
-                .join(agent.name()),
+            folder: (state.as_ref().unwrap_or(&paths.state)).join("agents").join(agent.name()),
         })
     }
 
@@ -159,19 +151,12 @@ impl Wiring {
 impl Change {
     pub(super) fn whole(file: PathBuf, after: Option<String>) -> Result<Change> {
         let before = read(&file)?;
-        Ok(Change {
-            file,
-            before,
-            after,
-        })
+        Ok(Change { file, before, after })
     }
 
     fn apply(&self) -> Result<()> {
         let file = self.file.display();
-        anyhow::ensure!(
-            read(&self.file)? == self.before,
-            "{file} changed meanwhile; try again"
-        );
+        anyhow::ensure!(read(&self.file)? == self.before, "{file} changed meanwhile; try again");
         match &self.after {
             after if *after == self.before => Ok(()),
             Some(text) => paths::replace_file(&self.file, text.as_bytes()),
@@ -188,11 +173,7 @@ impl Change {
     }
 
     fn remove_own_folder(&self) {
-        if let Some(folder) = self
-            .file
-            .parent()
-            .filter(|folder| folder.ends_with("execgate"))
-        {
+        if let Some(folder) = self.file.parent().filter(|folder| folder.ends_with("execgate")) {
             // It stays until its last file has gone.
             let _ = fs::remove_dir(folder);
         }
@@ -207,11 +188,7 @@ fn real(mut changes: Vec<Change>) -> Vec<Change> {
 pub(super) fn read(file: &Path) -> Result<Option<String>> {
     match fs::read_to_string(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        text => {
-            Ok(Some(text.with_context(|| {
-                format!("cannot read {}", file.display())
-            })?))
-        }
+        text => Ok(Some(text.with_context(|| format!("cannot read {}", file.display()))?)),
     }
 }
 

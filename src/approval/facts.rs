@@ -15,11 +15,7 @@ impl Request {
         facts.push(("class", self.class.to_string()));
         facts.extend(self.effects.iter().map(|effect| ("effect", effect.clone())));
         facts.push(("held", format!("{} ({})", self.reason, self.source)));
-        facts.extend(
-            self.review
-                .iter()
-                .map(|reason| ("reviewer", reason.clone())),
-        );
+        facts.extend(self.review.iter().map(|reason| ("reviewer", reason.clone())));
         facts.extend(self.always.iter().map(|rule| ("always", rule.to_string())));
         facts
     }

@@ -85,12 +85,8 @@ pub struct Ticket {
 impl Ticket {
     /// The request once it is answered or has expired.
     pub async fn closed(&mut self) -> Arc<Stored> {
-        let closed = self
-            .closed
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|closed| closed.clone());
+        let closed =
+            self.closed.wait_for(Option::is_some).await.ok().and_then(|closed| closed.clone());
         match closed {
             Some(closed) => closed,
             None => std::future::pending().await,
@@ -130,12 +126,7 @@ impl Approvals {
 
     /// The names of the approvers that a request would reach now.
     pub fn reachable(&self) -> Vec<String> {
-        let approvers: Vec<_> = self
-            .approvers
-            .lock()
-            .iter()
-            .filter_map(Weak::upgrade)
-            .collect();
+        let approvers: Vec<_> = self.approvers.lock().iter().filter_map(Weak::upgrade).collect();
         approvers
             .iter()
             .filter(|approver| approver.is_reachable())
@@ -149,12 +140,7 @@ impl Approvals {
     }
 
     pub fn pending(&self) -> rusqlite::Result<Vec<Request>> {
-        Ok(self
-            .store
-            .open_requests()?
-            .into_iter()
-            .map(|stored| stored.request)
-            .collect())
+        Ok(self.store.open_requests()?.into_iter().map(|stored| stored.request).collect())
     }
 
     pub fn is_open(&self, binding: &str) -> rusqlite::Result<bool> {
@@ -192,11 +178,7 @@ impl Approvals {
             }
         };
         let closed = waiters.entry(request.id.clone()).or_default().subscribe();
-        Ok(Raised::Open(Box::new(Ticket {
-            request,
-            joined,
-            closed,
-        })))
+        Ok(Raised::Open(Box::new(Ticket { request, joined, closed })))
     }
 
     /// The one request whose id starts with `prefix`. Open ones come first.
@@ -254,9 +236,7 @@ impl Approvals {
         };
         let now = store::now();
         let until = until.min(now + RETRY_WINDOW.as_millis() as i64);
-        let answered = self
-            .store
-            .answer_request(&stored.request, state, by, now, until)?;
+        let answered = self.store.answer_request(&stored.request, state, by, now, until)?;
         let answered = Arc::new(answered.ok_or(AnswerError::Closed(Box::new(stored)))?);
         let is_recorded_by_another = answered.request.origin().is_some()
             || waiters
@@ -264,8 +244,7 @@ impl Approvals {
                 .is_some_and(|waiters| waiters.receiver_count() > 0);
         self.announce(&mut waiters, &answered);
         if state == State::Denied && !is_recorded_by_another {
-            self.store
-                .record(&answered.request.refusal_record(Decider::Person, by, DENIED))?;
+            self.store.record(&answered.request.refusal_record(Decider::Person, by, DENIED))?;
         }
         Ok(answered)
     }
@@ -288,10 +267,7 @@ impl Approvals {
     pub fn withdraw(&self, request: &Request, why: &str) -> rusqlite::Result<()> {
         let mut waiters = self.waiters.lock();
         let now = store::now();
-        if let Some(closed) = self
-            .store
-            .answer_request(request, State::Expired, why, now, now)?
-        {
+        if let Some(closed) = self.store.answer_request(request, State::Expired, why, now, now)? {
             self.announce(&mut waiters, &Arc::new(closed));
         }
         Ok(())
@@ -307,8 +283,7 @@ impl Approvals {
     }
 
     pub fn forget_old_requests(&self) -> rusqlite::Result<()> {
-        self.store
-            .forget_requests_closed_before(store::now() - KEEP_CLOSED.as_millis() as i64)
+        self.store.forget_requests_closed_before(store::now() - KEEP_CLOSED.as_millis() as i64)
     }
 
     fn announce(
@@ -333,8 +308,5 @@ pub fn new_id() -> anyhow::Result<String> {
 
 /// Whether [`new_id`] could have made `text`.
 pub fn is_id(text: &str) -> bool {
-    text.len() == 10
-        && text
-            .bytes()
-            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == 10 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }

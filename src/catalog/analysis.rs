@@ -13,11 +13,7 @@ pub struct Analysis {
 
 impl Analysis {
     pub fn class(&self) -> Class {
-        self.parts
-            .iter()
-            .map(|part| part.class)
-            .max()
-            .unwrap_or(Class::Read)
+        self.parts.iter().map(|part| part.class).max().unwrap_or(Class::Read)
     }
 }
 

@@ -60,16 +60,11 @@ impl<'w> Arguments<'w> {
                 flags_ended = true;
             } else if text.starts_with('-') && word.as_written() != "-" {
                 index = parsed.flag(index, text);
-                flags_ended = parsed
-                    .flags
-                    .last()
-                    .is_some_and(|flag| flag.role == Role::Module);
+                flags_ended = parsed.flags.last().is_some_and(|flag| flag.role == Role::Module);
             } else if index == 1 && tool.style == Style::Tar && !text.is_empty() {
                 index = parsed.cluster(index, text, 0);
             } else if let Some(subcommand) = parsed.subcommand(word) {
-                parsed
-                    .parents
-                    .push(std::mem::replace(&mut parsed.entry, subcommand));
+                parsed.parents.push(std::mem::replace(&mut parsed.entry, subcommand));
                 parsed.head.push(index);
             } else {
                 flags_ended = parsed.next_operand_ends_flags();
@@ -115,9 +110,7 @@ impl<'w> Arguments<'w> {
 
     /// The flags that have one of these space-separated names.
     pub fn given<'s>(&'s self, names: &'s str) -> impl Iterator<Item = &'s Given<'w>> {
-        self.flags
-            .iter()
-            .filter(move |flag| pattern::listed(names, flag.name))
+        self.flags.iter().filter(move |flag| pattern::listed(names, flag.name))
     }
 
     pub fn has(&self, names: &str) -> bool {
@@ -134,16 +127,12 @@ impl<'w> Arguments<'w> {
 
     /// The words from the operand at this position on, flags included.
     pub fn rest(&self, position: usize) -> &'w [Word] {
-        self.operands
-            .get(position)
-            .map_or(&[], |&index| &self.words[index..])
+        self.operands.get(position).map_or(&[], |&index| &self.words[index..])
     }
 
     /// The subcommand at this depth, from 1, as it was typed.
     pub fn subcommand_name(&self, depth: usize) -> &'w str {
-        self.head
-            .get(depth)
-            .map_or("", |&index| self.words[index].as_written())
+        self.head.get(depth).map_or("", |&index| self.words[index].as_written())
     }
 
     fn subcommand(&self, word: &Word) -> Option<&'w Entry> {
@@ -156,14 +145,8 @@ impl<'w> Arguments<'w> {
 
     fn next_operand_ends_flags(&self) -> bool {
         let role = self.entry.operands.as_ref().and_then(|operands| {
-            let position = self
-                .operands
-                .len()
-                .min(operands.repeats.unwrap_or(usize::MAX));
-            Some((
-                operands.roles.get(position)?,
-                operands.repeats == Some(position),
-            ))
+            let position = self.operands.len().min(operands.repeats.unwrap_or(usize::MAX));
+            Some((operands.roles.get(position)?, operands.repeats == Some(position)))
         });
         self.entry.style == Style::Posix
             || matches!(
@@ -177,9 +160,7 @@ impl<'w> Arguments<'w> {
 
     fn exact(&self, name: &str) -> Option<&'w Flag> {
         self.entries().find_map(|entry| {
-            let at = entry
-                .flags
-                .binary_search_by(|flag| flag.name.as_str().cmp(name));
+            let at = entry.flags.binary_search_by(|flag| flag.name.as_str().cmp(name));
             Some(&entry.flags[at.ok()?])
                 .filter(|flag| !flag.leading || std::ptr::eq(entry, self.entry))
         })
@@ -234,10 +215,7 @@ impl<'w> Arguments<'w> {
             .filter(|flag| name.starts_with("--") && !flag.leading && flag.name.starts_with(name))
             .collect();
         for flag in longer {
-            let next = self
-                .words
-                .get(index + 1)
-                .filter(|_| flag.arity == Arity::One);
+            let next = self.words.get(index + 1).filter(|_| flag.arity == Arity::One);
             let value = attached
                 .map(|at| Cow::Owned(tail(&self.words[index], at)))
                 .or(next.map(Cow::Borrowed));
@@ -368,9 +346,8 @@ pub fn known(word: &Word) -> Option<&str> {
 pub fn tail(word: &Word, at: usize) -> Word {
     match word {
         Word::Known(text) | Word::Glob(text) => Word::Known(text[at..].to_owned()),
-        Word::Unknown(unknown) => Word::Unknown(Unknown {
-            prefix: unknown.prefix[at..].to_owned(),
-            ..unknown.clone()
-        }),
+        Word::Unknown(unknown) => {
+            Word::Unknown(Unknown { prefix: unknown.prefix[at..].to_owned(), ..unknown.clone() })
+        }
     }
 }

@@ -13,9 +13,8 @@ use super::variables::holds_secret;
 use super::{Class, Effect, Hazard, Kind, Part, Program};
 use crate::shell::{LimitExceeded, Word};
 
-const TRANSPARENT_WRAPPERS: &[&str] = &[
-    "timeout", "time", "nice", "nohup", "stdbuf", "xargs", "command",
-];
+const TRANSPARENT_WRAPPERS: &[&str] =
+    &["timeout", "time", "nice", "nohup", "stdbuf", "xargs", "command"];
 
 pub struct Call<'l, 'a> {
     pub line: &'l mut Line<'a>,
@@ -48,10 +47,7 @@ impl Line<'_> {
     ) -> Result<Output, LimitExceeded> {
         self.spend(words.iter().map(|word| word.as_written().len() + 1).sum())?;
         let settled = match words.iter().any(|word| matches!(word, Word::Unknown(_))) {
-            true => words
-                .iter()
-                .map(|word| self.settle(word).into_owned())
-                .collect(),
+            true => words.iter().map(|word| self.settle(word).into_owned()).collect(),
             false => Cow::Borrowed(words.as_slice()),
         };
         let mut call = Call::new(self, scope.clone(), Kind::Invocation);
@@ -60,16 +56,9 @@ impl Line<'_> {
         }
         let confined =
             call.part.class == Class::Code && !call.part.traits.needs_host && call.inner.is_empty();
-        if let Some(name) = variables
-            .iter()
-            .find(|name| holds_secret(name) && !confined)
-        {
+        if let Some(name) = variables.iter().find(|name| holds_secret(name) && !confined) {
             call.word = None;
-            let class = if call.is_database_client {
-                Class::Escape
-            } else {
-                Class::Danger
-            };
+            let class = if call.is_database_client { Class::Escape } else { Class::Danger };
             call.doubt(class, format!("gives away the secret in ${name}"));
         }
         call.finish(words)
@@ -109,11 +98,7 @@ impl<'l, 'a> Call<'l, 'a> {
     /// Raises the class for something that confinement would make harmless, or that cannot be
     /// worked out. Scripts are full of both, so within one it goes no further than `code`.
     pub fn doubt(&mut self, class: Class, reason: impl Into<String>) {
-        let ceiling = if self.scope.in_code {
-            Class::Code
-        } else {
-            Class::Danger
-        };
+        let ceiling = if self.scope.in_code { Class::Code } else { Class::Danger };
         self.raise(class.min(ceiling), reason);
     }
 
@@ -156,24 +141,16 @@ impl<'l, 'a> Call<'l, 'a> {
 
     fn invoke(&mut self, words: &[Word], file: Option<&Path>) {
         let Some(name) = self.find_program(&words[0], file) else {
-            return self.doubt(
-                Class::Danger,
-                "runs a program whose name is not known until it runs",
-            );
+            return self
+                .doubt(Class::Danger, "runs a program whose name is not known until it runs");
         };
         let catalog = self.line.catalog;
         // A package runner takes `prisma@6` for `prisma`.
-        let tool = catalog
-            .tool(&name)
-            .or_else(|| catalog.tool(name.split_once('@')?.0));
+        let tool = catalog.tool(&name).or_else(|| catalog.tool(name.split_once('@')?.0));
         if let Program::Local(path) = self.part.program.clone() {
             self.runs_code("runs a program that the agent could have written");
             // A project's launcher, such as gradlew, is judged as the tool that it starts.
-            self.program_file(
-                &path,
-                words,
-                tool.is_none_or(|tool| tool.class != Class::Code),
-            );
+            self.program_file(&path, words, tool.is_none_or(|tool| tool.class != Class::Code));
         }
 
         match tool {
@@ -193,11 +170,7 @@ impl<'l, 'a> Call<'l, 'a> {
 
     /// The words after the script at `index`. Some scripts, such as `manage.py`, are in the catalogue.
     pub fn script_arguments(&mut self, words: &[Word], index: usize) {
-        let name = words[index]
-            .as_written()
-            .rsplit('/')
-            .next()
-            .unwrap_or_default();
+        let name = words[index].as_written().rsplit('/').next().unwrap_or_default();
         let catalog = self.line.catalog;
         match catalog
             .tool(name)
@@ -217,17 +190,9 @@ impl<'l, 'a> Call<'l, 'a> {
             _ => Arguments::parse(tool, words, |word| self.may_be_flag(word)),
         };
         let entry = arguments.entry;
-        let mut title = words[0]
-            .as_written()
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_owned();
-        title.extend(
-            arguments.head[1..]
-                .iter()
-                .flat_map(|&index| [" ", words[index].as_written()]),
-        );
+        let mut title = words[0].as_written().rsplit('/').next().unwrap_or_default().to_owned();
+        title
+            .extend(arguments.head[1..].iter().flat_map(|&index| [" ", words[index].as_written()]));
         self.part.entry = Some(title);
         for (file, texts) in arguments.entries().flat_map(|entry| &entry.code_if) {
             self.project_file(file, texts);
@@ -270,9 +235,7 @@ impl<'l, 'a> Call<'l, 'a> {
             matches!(tool.title.as_str(), "systemctl" | "launchctl" | "service");
         if controls_services
             && ruling.class > Class::Work
-            && words
-                .iter()
-                .any(|word| word.as_written().contains("execgate"))
+            && words.iter().any(|word| word.as_written().contains("execgate"))
         {
             self.hazard(Hazard::ChangeGate, "stops or changes execgate's daemon");
         }
@@ -303,10 +266,9 @@ impl<'l, 'a> Call<'l, 'a> {
             self.effect(Effect::RunsCode);
         }
         if ruling.class > Class::Read {
-            for (mark, effect) in [
-                (marks.privilege, Effect::Privilege),
-                (marks.signals, Effect::Signal),
-            ] {
+            for (mark, effect) in
+                [(marks.privilege, Effect::Privilege), (marks.signals, Effect::Signal)]
+            {
                 if mark == Some(true) {
                     self.effect(effect);
                 }
@@ -326,20 +288,11 @@ impl<'l, 'a> Call<'l, 'a> {
         let (entry, words) = (arguments.entry, arguments.words);
         let network = ruling.marks.network == Some(true);
         let unknown_flag =
-            entry
-                .unknown_flag
-                .unwrap_or(if network { Class::Escape } else { Class::Code });
+            entry.unknown_flag.unwrap_or(if network { Class::Escape } else { Class::Code });
         self.word = None;
         if let Some(index) = arguments.unlisted {
-            let flag = words[index]
-                .as_written()
-                .split('=')
-                .next()
-                .unwrap_or_default();
-            self.doubt(
-                unknown_flag,
-                format!("has the flag {flag}, which is not known to be safe"),
-            );
+            let flag = words[index].as_written().split('=').next().unwrap_or_default();
+            self.doubt(unknown_flag, format!("has the flag {flag}, which is not known to be safe"));
         }
         if let Some(index) = arguments.may_be_flag {
             let worst = arguments.worst_flag();
@@ -350,10 +303,7 @@ impl<'l, 'a> Call<'l, 'a> {
             };
             self.doubt(
                 class,
-                format!(
-                    "takes {}, which may turn out to be a flag",
-                    words[index].as_written()
-                ),
+                format!("takes {}, which may turn out to be a flag", words[index].as_written()),
             );
         }
         self.doubt(
@@ -362,19 +312,14 @@ impl<'l, 'a> Call<'l, 'a> {
         );
 
         let has_subcommands = !entry.subcommands.is_empty() || !entry.verbs.is_empty();
-        let Some(&first) = arguments
-            .operands
-            .first()
-            .filter(|_| has_subcommands && ruling.word.is_none())
+        let Some(&first) =
+            arguments.operands.first().filter(|_| has_subcommands && ruling.word.is_none())
         else {
             return;
         };
         if known(&words[first]).is_none() && ruling.operands.is_none() && entry.class >= Class::Code
         {
-            self.doubt(
-                entry.worst_class(),
-                "has a subcommand that is not known until it runs",
-            );
+            self.doubt(entry.worst_class(), "has a subcommand that is not known until it runs");
         } else if known(&words[first]).is_none() {
             self.doubt(
                 entry.worst_class().min(Class::Escape),
@@ -398,23 +343,12 @@ impl<'l, 'a> Call<'l, 'a> {
             || (self.line.has_downloaded
                 && (self.input().downloaded
                     || words.iter().any(|word| self.line.is_downloaded(word))));
-        let Call {
-            line,
-            part,
-            inner,
-            printed,
-            ..
-        } = self;
+        let Call { line, part, inner, printed, .. } = self;
         line.has_downloaded |= network;
-        let is_transparent = part
-            .entry
-            .as_deref()
-            .is_some_and(|name| TRANSPARENT_WRAPPERS.contains(&name));
+        let is_transparent =
+            part.entry.as_deref().is_some_and(|name| TRANSPARENT_WRAPPERS.contains(&name));
         line.parts.push(Part { words, ..part });
-        let mut output = Output {
-            printed,
-            downloaded,
-        };
+        let mut output = Output { printed, downloaded };
         let passes_output_on = matches!(output.printed, Printed::Unknown) && inner.len() == 1;
         for (inner, mut scope) in inner {
             (scope.depth, scope.in_shell) = (scope.depth + 1, false);
@@ -447,12 +381,9 @@ impl<'l, 'a> Call<'l, 'a> {
         }
         let part = &mut self.part;
         if part.reason.is_empty() {
-            part.reason = if part.kind == Kind::Wrapper {
-                "only runs what follows"
-            } else {
-                "only reads"
-            }
-            .to_owned();
+            part.reason =
+                if part.kind == Kind::Wrapper { "only runs what follows" } else { "only reads" }
+                    .to_owned();
         }
         if self.every_word_is_dangerous {
             part.dangerous_words.clear();

@@ -33,9 +33,7 @@ impl Source {
     /// `like` may name an entry of any of `sources`.
     pub fn compile(&self, sources: &[Source]) -> Result<Vec<Entry>, Error> {
         let tools = self.0.children.iter();
-        tools
-            .map(|tool| tool.with_likes(sources, 0)?.build(None, &[]))
-            .collect()
+        tools.map(|tool| tool.with_likes(sources, 0)?.build(None, &[])).collect()
     }
 }
 
@@ -44,10 +42,7 @@ pub fn parse(text: &str) -> Result<Source, Error> {
     let tables: BTreeMap<Spanned<String>, Table> = toml::from_str(text)?;
     let mut tables: Vec<_> = tables.into_iter().collect();
     tables.sort_by_key(|(header, _)| {
-        (
-            header.get_ref().split_whitespace().count(),
-            header.span().start,
-        )
+        (header.get_ref().split_whitespace().count(), header.span().start)
     });
     let line_starts: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
     let mut root = Node::default();
@@ -80,10 +75,7 @@ impl Node {
             for (&class, names) in &table.sub {
                 self.children.push(Node {
                     names: items(names),
-                    tables: vec![Table {
-                        class: Some(class),
-                        ..Table::default()
-                    }],
+                    tables: vec![Table { class: Some(class), ..Table::default() }],
                     listed: true,
                     line,
                     ..Node::default()
@@ -94,10 +86,7 @@ impl Node {
             return;
         };
         let names: Vec<&str> = level.split('|').collect();
-        let mut fresh = Node {
-            line,
-            ..Node::default()
-        };
+        let mut fresh = Node { line, ..Node::default() };
         for &name in &names {
             match self.children.iter_mut().find(|child| child.has_name(name)) {
                 Some(child) if child.listed => {
@@ -148,9 +137,7 @@ impl Node {
         let model = model.with_likes(sources, depth + 1)?;
         node.tables.splice(0..0, model.tables);
         for mut child in model.children {
-            child
-                .names
-                .retain(|name| !self.children.iter().any(|own| own.has_name(name)));
+            child.names.retain(|name| !self.children.iter().any(|own| own.has_name(name)));
             node.children.push(child);
         }
         Ok(node)
@@ -165,9 +152,8 @@ impl Node {
         let conditions = self.conditions()?;
         let mut flags = self.flags(&conditions, inherited_flags)?;
         let any_flag = flags.remove("*").is_some() || parent.is_some_and(|parent| parent.any_flag);
-        let (mut flag_patterns, flags): (Vec<_>, Vec<_>) = flags
-            .into_values()
-            .partition(|flag| flag.name.contains('*'));
+        let (mut flag_patterns, flags): (Vec<_>, Vec<_>) =
+            flags.into_values().partition(|flag| flag.name.contains('*'));
         flag_patterns.sort_by_key(|flag| Reverse(flag.name.len()));
 
         let mut verbs = match (class, parent) {
@@ -184,18 +170,8 @@ impl Node {
         }
         let mut operands = self.operands(&self.last(|table| table.operands.clone()))?;
         if let Some(parent) = parent {
-            let Marks {
-                network,
-                privilege,
-                signals,
-                ..
-            } = parent.marks;
-            marks = marks.or(Marks {
-                network,
-                privilege,
-                signals,
-                ..Marks::default()
-            });
+            let Marks { network, privilege, signals, .. } = parent.marks;
+            marks = marks.or(Marks { network, privilege, signals, ..Marks::default() });
             if self.listed {
                 operands.clone_from(&parent.operands);
             }
@@ -207,9 +183,7 @@ impl Node {
                 None => self.names[0].clone(),
             },
             names: self.names.clone(),
-            class: class
-                .or(parent.map(|parent| parent.class))
-                .unwrap_or(Class::Code),
+            class: class.or(parent.map(|parent| parent.class)).unwrap_or(Class::Code),
             bare: self.last(|table| table.bare),
             reasons,
             flags,
@@ -224,33 +198,21 @@ impl Node {
                 .last(|table| table.style)
                 .or(parent.map(|parent| parent.style))
                 .unwrap_or_default(),
-            unknown_flag: self
-                .last(|table| table.unknown_flag)
-                .or_else(|| parent?.unknown_flag),
+            unknown_flag: self.last(|table| table.unknown_flag).or_else(|| parent?.unknown_flag),
             help: self
                 .last(|table| table.help.as_deref().map(items))
                 .or_else(|| parent?.help.clone()),
             marks,
             prints: self.last(|table| table.prints),
-            code_if: self
-                .tables
-                .iter()
-                .flat_map(|table| table.code_if.clone())
-                .collect(),
+            code_if: self.tables.iter().flat_map(|table| table.code_if.clone()).collect(),
             handler: self.last(|table| table.handler).or_else(|| parent?.handler),
         };
         let mut known = inherited_flags.to_vec();
-        known.extend(
-            entry
-                .flags
-                .iter()
-                .filter(|flag| !flag.leading)
-                .map(|flag| flag.name.as_str()),
-        );
+        known
+            .extend(entry.flags.iter().filter(|flag| !flag.leading).map(|flag| flag.name.as_str()));
         let children = self.children.iter().filter(|child| !child.names.is_empty());
-        let subcommands: Result<_, _> = children
-            .map(|child| child.build(Some(&entry), &known))
-            .collect();
+        let subcommands: Result<_, _> =
+            children.map(|child| child.build(Some(&entry), &known)).collect();
         entry.subcommands = subcommands?;
         Ok(entry)
     }
@@ -275,38 +237,24 @@ impl Node {
                     arity,
                     role,
                     leading: self.tables.iter().any(|table| {
-                        table
-                            .before_subcommand
-                            .split_whitespace()
-                            .any(|own| own == name)
+                        table.before_subcommand.split_whitespace().any(|own| own == name)
                     }),
                 },
             );
             Ok(())
         };
-        let tests = conditions
-            .iter()
-            .flat_map(|when| when.flag.iter().chain(&when.unless));
-        let mut tests: Vec<_> = tests
-            .filter(|test| !inherited.contains(&test.name.as_str()))
-            .collect();
+        let tests = conditions.iter().flat_map(|when| when.flag.iter().chain(&when.unless));
+        let mut tests: Vec<_> =
+            tests.filter(|test| !inherited.contains(&test.name.as_str())).collect();
         tests.sort_by_key(|test| test.value.is_some());
         for test in tests {
-            let arity = if test.value.is_some() {
-                Arity::One
-            } else {
-                Arity::None
-            };
+            let arity = if test.value.is_some() { Arity::One } else { Arity::None };
             add(&test.name, arity, Role::Text)?;
         }
         for table in &self.tables {
-            let lists = table
-                .takes
-                .iter()
-                .map(|(&role, list)| (role, Arity::One, list));
-            for (role, plain, list) in [(Role::Text, Arity::None, &table.flags)]
-                .into_iter()
-                .chain(lists)
+            let lists = table.takes.iter().map(|(&role, list)| (role, Arity::One, list));
+            for (role, plain, list) in
+                [(Role::Text, Arity::None, &table.flags)].into_iter().chain(lists)
             {
                 for item in list.split_whitespace() {
                     let (name, ending) = item.split_at(item.find('=').unwrap_or(item.len()));
@@ -375,19 +323,14 @@ impl Node {
 
     fn operands(&self, list: &Option<String>) -> Result<Option<Operands>, Error> {
         let Some(list) = list else { return Ok(None) };
-        let mut operands = Operands {
-            roles: Vec::new(),
-            repeats: None,
-        };
+        let mut operands = Operands { roles: Vec::new(), repeats: None };
         for (index, item) in list.split_whitespace().enumerate() {
             let name = item.trim_end_matches("...");
             if name != item && operands.repeats.replace(index).is_some() {
                 return Err(error(self.line, "only one role in `operands` may repeat"));
             }
             let role = Role::deserialize(StrDeserializer::<Error>::new(name));
-            operands
-                .roles
-                .push(role.map_err(|cause| error(self.line, cause.message()))?);
+            operands.roles.push(role.map_err(|cause| error(self.line, cause.message()))?);
         }
         Ok(Some(operands))
     }
@@ -401,10 +344,7 @@ fn flag_tests(list: &str) -> Vec<FlagTest> {
             Some((name, value)) => (name, Some(value)),
             None => (item, None),
         };
-        FlagTest {
-            name: name.to_owned(),
-            value: value.map(str::to_owned),
-        }
+        FlagTest { name: name.to_owned(), value: value.map(str::to_owned) }
     };
     list.split_whitespace().map(test).collect()
 }

@@ -65,11 +65,8 @@ impl<'w> Arguments<'w> {
         };
         let mut decided = None;
         let own = entry.conditions.iter().map(|condition| (condition, true));
-        let inherited = self
-            .parents
-            .iter()
-            .flat_map(|parent| &parent.conditions)
-            .filter(|condition| {
+        let inherited =
+            self.parents.iter().flat_map(|parent| &parent.conditions).filter(|condition| {
                 condition.class.is_none_or(|class| class > base)
                     && !(condition.flag.is_empty() && condition.operand.is_empty())
             });
@@ -93,10 +90,8 @@ impl<'w> Arguments<'w> {
             }
             if own && (worst || condition.class.is_none()) {
                 ruling.operands = condition.operands.as_ref().or(ruling.operands);
-                ruling.default_operand = condition
-                    .default_operand
-                    .as_deref()
-                    .or(ruling.default_operand);
+                ruling.default_operand =
+                    condition.default_operand.as_deref().or(ruling.default_operand);
                 ruling.prints = condition.prints.or(ruling.prints);
                 if !condition.takes.is_empty() {
                     ruling.takes = &condition.takes;
@@ -152,16 +147,12 @@ impl<'w> Arguments<'w> {
     /// The worst that a flag could do, for a word that may turn out to be one.
     pub fn worst_flag(&self) -> Class {
         let conditions = self.entries().flat_map(|entry| &entry.conditions);
-        let by_condition = conditions
-            .filter(|when| !when.flag.is_empty())
-            .filter_map(|when| when.class);
+        let by_condition =
+            conditions.filter(|when| !when.flag.is_empty()).filter_map(|when| when.class);
         let mut flags = self.entries().flat_map(|entry| &entry.flags);
         let matters =
             !self.entry.any_flag || flags.any(|flag| !matches!(flag.role, Role::Text | Role::List));
-        by_condition
-            .chain(matters.then_some(Class::Code))
-            .max()
-            .unwrap_or(Class::Read)
+        by_condition.chain(matters.then_some(Class::Code)).max().unwrap_or(Class::Read)
     }
 
     fn base_class(&self) -> (Class, Option<usize>) {
@@ -170,26 +161,16 @@ impl<'w> Arguments<'w> {
             return (entry.bare.unwrap_or(entry.class), None);
         }
         let verb = |&index: &usize| {
-            let verbs = entry
-                .verbs
-                .iter()
-                .map(|(class, verb)| (verb.as_str(), *class));
+            let verbs = entry.verbs.iter().map(|(class, verb)| (verb.as_str(), *class));
             let class = pattern::best(verbs, known(&self.words[index])?)?;
             // After a flag that is not listed, the word may be that flag's value.
             let before = known_start(&self.words[index - 1]);
             let may_be_value = before.starts_with('-')
                 && !before.contains('=')
-                && self
-                    .flags
-                    .binary_search_by_key(&(index - 1), |flag| flag.index)
-                    .is_err();
+                && self.flags.binary_search_by_key(&(index - 1), |flag| flag.index).is_err();
             (class >= entry.class || !may_be_value).then_some((class, Some(index)))
         };
-        self.operands
-            .iter()
-            .filter_map(verb)
-            .max()
-            .unwrap_or((entry.class, None))
+        self.operands.iter().filter_map(verb).max().unwrap_or((entry.class, None))
     }
 
     /// Also returns the word that made it hold.
@@ -242,10 +223,8 @@ impl<'w> Arguments<'w> {
 
     fn test_flags(&self, tests: &[FlagTest], own: bool) -> (Holds, Option<usize>) {
         let mut best = (Holds::No, None);
-        for given in self
-            .flags
-            .iter()
-            .filter(|given| !(given.leading && own && !self.parents.is_empty()))
+        for given in
+            self.flags.iter().filter(|given| !(given.leading && own && !self.parents.is_empty()))
         {
             for test in tests {
                 let named = match self.entry.style {
@@ -261,11 +240,7 @@ impl<'w> Arguments<'w> {
                     (Some(pattern), Some(value)) => test_value(pattern, value),
                     (Some(_), None) => Holds::No,
                 };
-                let ceiling = if given.certain {
-                    Holds::Yes
-                } else {
-                    Holds::Likely
-                };
+                let ceiling = if given.certain { Holds::Yes } else { Holds::Likely };
                 best = best.max((holds.min(ceiling), Some(given.index)));
             }
         }
@@ -290,11 +265,7 @@ impl Entry {
     /// The worst class among the subcommands and verbs.
     pub fn worst_class(&self) -> Class {
         let verbs = self.verbs.iter().map(|(class, _)| *class);
-        self.subcommands
-            .iter()
-            .map(Entry::worst_class)
-            .chain(verbs)
-            .fold(self.class, Class::max)
+        self.subcommands.iter().map(Entry::worst_class).chain(verbs).fold(self.class, Class::max)
     }
 }
 
@@ -305,10 +276,7 @@ pub fn destructive_word(words: &[Word]) -> Option<usize> {
         let Some(text) = known(word) else {
             return false;
         };
-        if std::mem::replace(
-            &mut selects_tests,
-            pattern::any_matches(SELECTS_BY_NAME, text),
-        ) {
+        if std::mem::replace(&mut selects_tests, pattern::any_matches(SELECTS_BY_NAME, text)) {
             return false;
         }
         if let Some(flag) = text.strip_prefix('-') {
@@ -320,15 +288,11 @@ pub fn destructive_word(words: &[Word]) -> Option<usize> {
         operands += 1;
         let is_verb = |token: &str| pattern::listed(DESTRUCTIVE_VERBS, &token.to_ascii_lowercase());
         let plain = text.len() < 40
-            && text
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"-_:".contains(&byte));
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_:".contains(&byte));
         operands <= VERB_REACH
             && plain
             && (text.ends_with("-delete")
                 || text.ends_with("-destroy")
-                || text
-                    .split(':')
-                    .any(|part| part.split(['-', '_']).next().is_some_and(is_verb)))
+                || text.split(':').any(|part| part.split(['-', '_']).next().is_some_and(is_verb)))
     })
 }

@@ -69,11 +69,10 @@ impl Call<'_, '_> {
                         files.expand(&base, pattern)?
                     };
                     // Nothing removes or moves `..`.
-                    for path in [literal].iter().chain(
-                        matches
-                            .iter()
-                            .filter(|path| follow_last || !path.ends_with("..")),
-                    ) {
+                    for path in [literal]
+                        .iter()
+                        .chain(matches.iter().filter(|path| follow_last || !path.ends_with("..")))
+                    {
                         paths.push(files.resolve(path, follow_last)?);
                     }
                 }
@@ -141,10 +140,7 @@ impl Call<'_, '_> {
                 && writes
                 && (self.line.has_input_files || text == "/dev/stdin")
             {
-                return self.doubt(
-                    Class::Code,
-                    "writes whichever file that descriptor is open on",
-                );
+                return self.doubt(Class::Code, "writes whichever file that descriptor is open on");
             } else if (is_descriptor(path) || pattern::listed(HARMLESS_DEVICES, &text))
                 && !matches!(usage, Use::Delete | Use::DeleteTree)
             {
@@ -175,10 +171,7 @@ impl Call<'_, '_> {
         };
         if real.names().any(|name| context.is_secret(name)) && is_file() {
             self.doubt_unless_sent(format!("reads the secrets in {}", from_os(&path)));
-            self.effect(Effect::Read(Target {
-                path,
-                place: Place::Protected,
-            }));
+            self.effect(Effect::Read(Target { path, place: Place::Protected }));
         } else if certain {
             let place = context.area(&path).0;
             self.effect(Effect::Read(Target { path, place }));
@@ -204,41 +197,26 @@ impl Call<'_, '_> {
         let found = self.line.files.find(
             root,
             filter,
-            if filter.takes_links {
-                Reach::WorkTree
-            } else {
-                Reach::OwnFiles
-            },
+            if filter.takes_links { Reach::WorkTree } else { Reach::OwnFiles },
             &|path| context.is_secret(path),
         );
         if found.incomplete && holds_home {
-            self.raise(
-                Class::Danger,
-                "reads all through the home folder, which holds credentials",
-            );
+            self.raise(Class::Danger, "reads all through the home folder, which holds credentials");
         }
         self.reach_secrets(found);
     }
 
     fn reach_secrets(&mut self, found: Found) {
         if found.incomplete {
-            self.doubt(
-                Class::Code,
-                "reads more files than can be checked for secrets",
-            );
+            self.doubt(Class::Code, "reads more files than can be checked for secrets");
         }
         for path in found.paths {
             match self.line.context.area(&path).0 {
                 Place::Workspace => self.secrets_reached.push(path.clone()),
-                _ => self.raise(
-                    Class::Danger,
-                    format!("would read the secrets in {}", from_os(&path)),
-                ),
+                _ => self
+                    .raise(Class::Danger, format!("would read the secrets in {}", from_os(&path))),
             }
-            self.effect(Effect::Read(Target {
-                path,
-                place: Place::Protected,
-            }));
+            self.effect(Effect::Read(Target { path, place: Place::Protected }));
         }
     }
 
@@ -273,9 +251,7 @@ impl Call<'_, '_> {
             (Some(Content::Text(before)), Content::Text(text)) => {
                 match files.spend_bytes(before.len() + text.len()) {
                     Some(()) => Content::Text(
-                        [before, text]
-                            .join(if self.appends { "" } else { "\n" })
-                            .into(),
+                        [before, text].join(if self.appends { "" } else { "\n" }).into(),
                     ),
                     None => Content::Unknown,
                 }
@@ -327,9 +303,7 @@ impl Call<'_, '_> {
                     .and_then(|rest| Some(&rest[rest.find('/')?..]));
                 (
                     unknown.prefix.as_str(),
-                    last_folders
-                        .unwrap_or_default()
-                        .trim_end_matches(['"', '\'']),
+                    last_folders.unwrap_or_default().trim_end_matches(['"', '\'']),
                 )
             }
             Word::Unknown(unknown) => (unknown.prefix.as_str(), unknown.suffix.as_str()),
@@ -344,21 +318,13 @@ impl Call<'_, '_> {
         let guesses: Vec<_> = by_start
             .into_iter()
             .flatten()
-            .chain([Resolved {
-                path: by_end,
-                aliases: Vec::new(),
-            }])
+            .chain([Resolved { path: by_end, aliases: Vec::new() }])
             .collect();
-        let target = Target {
-            path: to_path(word.as_written()).into_owned(),
-            place: Place::Unknown,
-        };
+        let target =
+            Target { path: to_path(word.as_written()).into_owned(), place: Place::Unknown };
         match usage {
             Use::Mention | Use::Read | Use::ReadTree(_) => {
-                if guesses
-                    .iter()
-                    .flat_map(Resolved::names)
-                    .any(|name| context.is_secret(name))
+                if guesses.iter().flat_map(Resolved::names).any(|name| context.is_secret(name))
                     || (start.starts_with("/proc/") && end.ends_with("environ"))
                 {
                     self.doubt_unless_sent("reads a file of secrets".to_owned());
@@ -397,16 +363,9 @@ impl Call<'_, '_> {
 
     pub fn touch_listing(&mut self, listing: &Listing, usage: Use) {
         let context = self.line.context;
-        let everything = Filter {
-            takes_links: true,
-            ..Filter::default()
-        };
+        let everything = Filter { takes_links: true, ..Filter::default() };
         let recursive = matches!(usage, Use::ReadTree(_) | Use::WriteTree) && listing.has_folders;
-        let filter = if recursive {
-            &everything
-        } else {
-            &listing.filter
-        };
+        let filter = if recursive { &everything } else { &listing.filter };
         for root in &listing.roots {
             if self.line.files.spend_bytes(COST_OF_A_PATH).is_none() {
                 return self.doubt(Class::Danger, "takes more paths than can be checked");
@@ -414,11 +373,7 @@ impl Call<'_, '_> {
             let Some(paths) = self.paths(root, true).filter(|_| !self.scope.remote) else {
                 self.touch_unknown(
                     root,
-                    if matches!(usage, Use::Delete) {
-                        Use::DeleteTree
-                    } else {
-                        usage
-                    },
+                    if matches!(usage, Use::Delete) { Use::DeleteTree } else { usage },
                 );
                 continue;
             };
@@ -450,10 +405,7 @@ impl Call<'_, '_> {
                         let found = files.find(&real.path, filter, Reach::GitToo, &matters);
                         self.write(&real);
                         for path in found.paths {
-                            self.write(&Resolved {
-                                path,
-                                aliases: Vec::new(),
-                            });
+                            self.write(&Resolved { path, aliases: Vec::new() });
                         }
                         found.odd_names || found.incomplete
                     }

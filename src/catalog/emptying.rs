@@ -22,25 +22,16 @@ impl Call<'_, '_> {
     }
 
     pub fn empty_path(&mut self, path: &Path) {
-        let has_content = || {
-            path.metadata()
-                .is_ok_and(|file| file.is_file() && file.len() > 0)
-        };
+        let has_content = || path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
         if !self.scope.remote && !is_left_over(path) && !self.is_disposable(path) && has_content() {
-            self.doubt(
-                Class::Danger,
-                format!("throws away the content of {}", from_os(path)),
-            );
+            self.doubt(Class::Danger, format!("throws away the content of {}", from_os(path)));
         }
     }
 }
 
 /// Whether reading it gives nothing worth keeping.
 pub fn is_blank_source(path: &str) -> bool {
-    matches!(
-        path,
-        "/dev/null" | "/dev/zero" | "/dev/random" | "/dev/urandom"
-    )
+    matches!(path, "/dev/null" | "/dev/zero" | "/dev/random" | "/dev/urandom")
 }
 
 /// The redirections among the steps that only lose what their file holds.
@@ -89,9 +80,7 @@ fn reads(command: &Invocation, file: &str) -> bool {
             .and_then(|text| text.rsplit(':').next())
             .is_some_and(|name| name.trim_start_matches("./") == file.trim_start_matches("./"))
     };
-    !matches!(
-        command.words.first().and_then(known),
-        Some("echo" | "printf")
-    ) && (command.words.iter().skip(1).any(is_file)
-        || matches!(&command.stdin, Stdin::File(word) if is_file(word)))
+    !matches!(command.words.first().and_then(known), Some("echo" | "printf"))
+        && (command.words.iter().skip(1).any(is_file)
+            || matches!(&command.stdin, Stdin::File(word) if is_file(word)))
 }

@@ -23,10 +23,7 @@ pub fn names(filter: &str) -> Vec<&str> {
             b'#' => trust_strings = false,
             b')' => in_string = open.pop().unwrap_or(false) && trust_strings,
             _ if in_name(byte) || byte == b'$' => {
-                at += bytes[at..]
-                    .iter()
-                    .take_while(|&&byte| in_name(byte))
-                    .count();
+                at += bytes[at..].iter().take_while(|&&byte| in_name(byte)).count();
                 let is_field = start > 0 && bytes[start - 1] == b'.' && byte != b'$';
                 if !is_field && (bytes.get(at) != Some(&b':') || byte == b'$') {
                     // jq allows a space after the `$`.

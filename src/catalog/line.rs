@@ -72,21 +72,13 @@ impl Scope {
 /// Something that a call runs.
 pub enum Inner {
     Command(Vec<Word>),
-    Text {
-        text: String,
-        arguments: Vec<Word>,
-        dialect: Dialect,
-    },
+    Text { text: String, arguments: Vec<Word>, dialect: Dialect },
     Assignment(Assignment),
 }
 
 impl Inner {
     pub fn text(text: &str) -> Inner {
-        Inner::Text {
-            text: text.to_owned(),
-            arguments: Vec::new(),
-            dialect: Dialect::Any,
-        }
+        Inner::Text { text: text.to_owned(), arguments: Vec::new(), dialect: Dialect::Any }
     }
 }
 
@@ -112,11 +104,9 @@ impl<'a> Line<'a> {
         }
         match inner {
             Inner::Command(words) => return self.invocation(words, None, &[], scope),
-            Inner::Text {
-                text,
-                arguments,
-                dialect,
-            } => self.text(&text, arguments, dialect, scope)?,
+            Inner::Text { text, arguments, dialect } => {
+                self.text(&text, arguments, dialect, scope)?
+            }
             Inner::Assignment(assignment) => self.assignment(&assignment, scope)?,
         }
         Ok(Output::default())
@@ -125,30 +115,20 @@ impl<'a> Line<'a> {
     /// The worst that some text would do, without adding its parts to the line.
     pub fn probe(&mut self, text: &str, scope: &Scope) -> Option<Part> {
         let first = self.parts.len();
-        let scope = Scope {
-            depth: scope.depth + 1,
-            input: Input::Inherited,
-            ..scope.clone()
-        };
+        let scope = Scope { depth: scope.depth + 1, input: Input::Inherited, ..scope.clone() };
         let judged = self.judge(Inner::text(text), &scope);
         let worst = self.parts.drain(first..).max_by_key(|part| part.class);
         match judged {
             Ok(_) => worst,
-            Err(limit) => Some(Part::new(
-                Kind::Opaque,
-                Vec::new(),
-                Class::Danger,
-                limit.to_string(),
-            )),
+            Err(limit) => {
+                Some(Part::new(Kind::Opaque, Vec::new(), Class::Danger, limit.to_string()))
+            }
         }
     }
 
     /// Counts text against the line's limit. Even an empty piece costs something to look at.
     pub fn spend(&mut self, bytes: usize) -> Result<(), LimitExceeded> {
-        self.bytes_left = self
-            .bytes_left
-            .checked_sub(bytes + 8)
-            .ok_or(LimitExceeded::Unfolding)?;
+        self.bytes_left = self.bytes_left.checked_sub(bytes + 8).ok_or(LimitExceeded::Unfolding)?;
         Ok(())
     }
 
@@ -166,14 +146,8 @@ impl<'a> Line<'a> {
             }
         }
         let context = self.context;
-        let changed = context
-            .changed_variables
-            .iter()
-            .any(|(name, _)| name == "TMPDIR");
-        let temporary = context
-            .temporary
-            .first()
-            .filter(|_| !changed && scope.depth == 0);
+        let changed = context.changed_variables.iter().any(|(name, _)| name == "TMPDIR");
+        let temporary = context.temporary.first().filter(|_| !changed && scope.depth == 0);
         let variables = temporary.map(|folder| ("TMPDIR".to_owned(), from_os(folder).into_owned()));
         let start = Start {
             cwd: scope.cwd.clone(),
@@ -224,9 +198,7 @@ impl<'a> Line<'a> {
                 Step::Run(invocation) => {
                     let output = self.run(invocation, scope)?;
                     let files = redirected.drain(..).filter(|_| output.downloaded);
-                    self.files
-                        .written
-                        .extend(files.map(|file| (file, Content::Downloaded)));
+                    self.files.written.extend(files.map(|file| (file, Content::Downloaded)));
                     self.outputs[base + index] = output;
                 }
                 Step::Redirect(redirection) => {
@@ -255,29 +227,15 @@ impl<'a> Line<'a> {
 
     fn run(&mut self, invocation: Invocation, scope: &Scope) -> Result<Output, LimitExceeded> {
         let text = invocation.output();
-        let Invocation {
-            words,
-            assignments,
-            cwd,
-            stdin,
-            variables,
-            bookkeeping,
-        } = invocation;
-        let mut scope = Scope {
-            cwd,
-            in_shell: true,
-            ..scope.clone()
-        };
+        let Invocation { words, assignments, cwd, stdin, variables, bookkeeping } = invocation;
+        let mut scope = Scope { cwd, in_shell: true, ..scope.clone() };
         match stdin {
             Stdin::Inherited => {}
             Stdin::Pipe(step) => scope.input = Input::Pipe(step),
             Stdin::Text(word) => {
                 let output = match word {
                     Word::Known(text) => Output::text(text),
-                    _ => Output {
-                        downloaded: self.is_downloaded(&word),
-                        ..Output::default()
-                    },
+                    _ => Output { downloaded: self.is_downloaded(&word), ..Output::default() },
                 };
                 scope.input = Input::Pipe(Some(self.add_output(output)));
             }
@@ -303,21 +261,9 @@ impl<'a> Line<'a> {
     }
 
     pub fn redirection(&mut self, redirection: Redirection, empties: bool, scope: &Scope) -> Part {
-        let Redirection {
-            access,
-            target,
-            cwd,
-            content,
-        } = redirection;
+        let Redirection { access, target, cwd, content } = redirection;
 
-        let mut call = Call::new(
-            self,
-            Scope {
-                cwd,
-                ..scope.clone()
-            },
-            Kind::Redirection,
-        );
+        let mut call = Call::new(self, Scope { cwd, ..scope.clone() }, Kind::Redirection);
         let (operator, usage) = match access {
             Access::Read => ("<", Use::Read),
             Access::Truncate => (">", Use::Write),

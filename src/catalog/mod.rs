@@ -80,15 +80,9 @@ const HAZARDOUS: &[&str] = &[
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Command {
     /// Text for a shell, with `$0`, `$1` and so on.
-    Text {
-        text: String,
-        arguments: Vec<String>,
-    },
+    Text { text: String, arguments: Vec<String> },
     /// A program call that is already expanded. `program` is the file that would run.
-    Argv {
-        argv: Vec<String>,
-        program: Option<PathBuf>,
-    },
+    Argv { argv: Vec<String>, program: Option<PathBuf> },
 }
 
 /// Where it is asked. All paths are absolute, and but for `path` they hold no symbolic links.

@@ -65,10 +65,7 @@ impl Printed {
 
 impl Output {
     pub fn text(text: String) -> Output {
-        Output {
-            printed: Printed::Text(text.into()),
-            downloaded: false,
-        }
+        Output { printed: Printed::Text(text.into()), downloaded: false }
     }
 }
 
@@ -94,14 +91,7 @@ impl Line<'_> {
 
     /// The word with a stand-in for a number, or with the one path that its producer prints.
     pub fn settle<'w>(&self, word: &'w Word) -> Cow<'w, Word> {
-        let Word::Unknown(Unknown {
-            prefix,
-            suffix,
-            numeric,
-            splits,
-            ..
-        }) = word
-        else {
+        let Word::Unknown(Unknown { prefix, suffix, numeric, splits, .. }) = word else {
             return Cow::Borrowed(word);
         };
         let text = match self.output_of(word).map(|output| &output.printed) {
@@ -122,16 +112,14 @@ impl Call<'_, '_> {
         let line = &self.line;
         match self.scope.input {
             Input::Pipe(Some(step)) | Input::File(step) => match &line.outputs[step] {
-                Output {
-                    printed: Printed::Text(text),
-                    ..
-                } if line.files.spend_bytes(text.len()).is_none() => Output::default(),
+                Output { printed: Printed::Text(text), .. }
+                    if line.files.spend_bytes(text.len()).is_none() =>
+                {
+                    Output::default()
+                }
                 output => output.clone(),
             },
-            Input::Pipe(None) => Output {
-                downloaded: line.has_downloaded,
-                ..Output::default()
-            },
+            Input::Pipe(None) => Output { downloaded: line.has_downloaded, ..Output::default() },
             Input::Inherited => Output::default(),
         }
     }
@@ -139,14 +127,10 @@ impl Call<'_, '_> {
     /// What reading the file gives.
     pub fn content_of(&self, file: &Word) -> Output {
         match self.only_path(file) {
-            Some(path) if !known_start(file).starts_with("/dev/fd/") => Output {
-                printed: Printed::File(path),
-                downloaded: false,
-            },
-            _ => Output {
-                downloaded: self.line.has_downloaded,
-                ..Output::default()
-            },
+            Some(path) if !known_start(file).starts_with("/dev/fd/") => {
+                Output { printed: Printed::File(path), downloaded: false }
+            }
+            _ => Output { downloaded: self.line.has_downloaded, ..Output::default() },
         }
     }
 
@@ -178,8 +162,7 @@ impl Call<'_, '_> {
                             .any(|name| from_os(name).starts_with('-'))
                     })
                 };
-                self.folders()
-                    .is_none_or(|folders| folders.iter().any(dashed))
+                self.folders().is_none_or(|folders| folders.iter().any(dashed))
             }
             Word::Glob(_) => false,
             Word::Unknown(unknown) => match self.line.output_of(word).map(|output| &output.printed)
@@ -194,15 +177,7 @@ impl Call<'_, '_> {
 
     /// A word that stands for each file of the listing.
     pub fn word_for(&mut self, printed: Printed, source: &str, splits: bool) -> Word {
-        let producer = Some(self.line.add_output(Output {
-            printed,
-            downloaded: false,
-        }));
-        Word::Unknown(Unknown {
-            source: source.to_owned(),
-            splits,
-            producer,
-            ..Unknown::default()
-        })
+        let producer = Some(self.line.add_output(Output { printed, downloaded: false }));
+        Word::Unknown(Unknown { source: source.to_owned(), splits, producer, ..Unknown::default() })
     }
 }

@@ -43,10 +43,7 @@ impl Context<'_> {
     /// The innermost of the workspace, the home and the temporary folders that holds the path.
     pub(super) fn area<'p>(&self, path: &'p Path) -> (Place, &'p OsStr) {
         let workspace = self.workspace.map(|folder| (Place::Workspace, folder));
-        let temporary = self
-            .temporary
-            .iter()
-            .map(|folder| (Place::Temporary, folder.as_path()));
+        let temporary = self.temporary.iter().map(|folder| (Place::Temporary, folder.as_path()));
         workspace
             .into_iter()
             .chain([(Place::Elsewhere, self.home)])
@@ -74,9 +71,7 @@ pub struct Resolved {
 
 impl Resolved {
     pub fn names(&self) -> impl Iterator<Item = &Path> {
-        std::iter::once(&self.path)
-            .chain(&self.aliases)
-            .map(PathBuf::as_path)
+        std::iter::once(&self.path).chain(&self.aliases).map(PathBuf::as_path)
     }
 }
 
@@ -120,15 +115,13 @@ impl<'a> Files<'a> {
 
     /// Counts one folder entry. `None` once the line has used up its share.
     pub fn spend(&self) -> Option<()> {
-        self.entries_left
-            .set(self.entries_left.get().checked_sub(1)?);
+        self.entries_left.set(self.entries_left.get().checked_sub(1)?);
         Some(())
     }
 
     /// The same for bytes.
     pub fn spend_bytes(&self, count: usize) -> Option<()> {
-        self.bytes_left
-            .set(self.bytes_left.get().checked_sub(count)?);
+        self.bytes_left.set(self.bytes_left.get().checked_sub(count)?);
         Some(())
     }
 
@@ -146,9 +139,7 @@ impl<'a> Files<'a> {
             return None;
         }
         let context = self.context;
-        let free_of_links = [context.cwd, context.home]
-            .into_iter()
-            .chain(context.workspace);
+        let free_of_links = [context.cwd, context.home].into_iter().chain(context.workspace);
         let (start, rest) = free_of_links
             .chain(context.temporary.iter().map(PathBuf::as_path))
             .filter_map(|folder| Some((folder, below(path, folder)?)))
@@ -209,14 +200,8 @@ impl<'a> Files<'a> {
 
     /// The paths that a pattern may match. `None` if there are too many to look at.
     pub fn expand(&self, folder: &Path, pattern: &str) -> Option<Vec<PathBuf>> {
-        let mut paths = vec![
-            if pattern.starts_with('/') {
-                Path::new("/")
-            } else {
-                folder
-            }
-            .to_owned(),
-        ];
+        let mut paths =
+            vec![if pattern.starts_with('/') { Path::new("/") } else { folder }.to_owned()];
         for part in pattern.split('/').filter(|part| !part.is_empty()) {
             if part == "**" {
                 self.add_folders_below(&mut paths)?;
@@ -232,21 +217,14 @@ impl<'a> Files<'a> {
             let wanted = |name: &str| {
                 (dots || !name.starts_with('.')) && pattern::may_match_file(part, name)
             };
-            let mut matches = if part == "**" {
-                paths.clone()
-            } else {
-                Vec::new()
-            };
+            let mut matches = if part == "**" { paths.clone() } else { Vec::new() };
             for path in &paths {
                 let real = self.resolve(&path.join(""), true)?.path;
                 if self.filled.contains(&real) {
                     return None;
                 }
                 self.spend_bytes(64 * self.links.len())?;
-                let made = self
-                    .links
-                    .keys()
-                    .filter(|link| link.parent() == Some(&real));
+                let made = self.links.keys().filter(|link| link.parent() == Some(&real));
                 let made = made.filter_map(|link| Some(link.file_name()?.to_owned()));
                 let listed = fs::read_dir(&real)
                     .into_iter()
@@ -294,13 +272,7 @@ impl<'a> Files<'a> {
 pub fn unescape(pattern: &str) -> String {
     let mut chars = pattern.chars();
     std::iter::from_fn(|| {
-        chars.next().map(|c| {
-            if c == '\\' {
-                chars.next().unwrap_or(c)
-            } else {
-                c
-            }
-        })
+        chars.next().map(|c| if c == '\\' { chars.next().unwrap_or(c) } else { c })
     })
     .collect()
 }

@@ -9,9 +9,7 @@ pub fn matches(pattern: &str, text: &str) -> bool {
 }
 
 pub fn matches_any_case(pattern: &str, text: &str) -> bool {
-    match_with(pattern, text, |rest, c| {
-        literal(rest, |own| own.eq_ignore_ascii_case(&c))
-    })
+    match_with(pattern, text, |rest, c| literal(rest, |own| own.eq_ignore_ascii_case(&c)))
 }
 
 /// Whether a shell pattern may match a file name. It errs towards yes: letter case is ignored,
@@ -30,13 +28,9 @@ pub fn may_match_file(pattern: &str, name: &str) -> bool {
 
 /// Whether some text that starts with `prefix` matches.
 pub fn may_match_start(pattern: &str, prefix: &str) -> bool {
-    let (fixed, open) = pattern
-        .split_once('*')
-        .map_or((pattern, false), |(fixed, _)| (fixed, true));
-    let agree = fixed
-        .bytes()
-        .zip(prefix.bytes())
-        .all(|(a, b)| a.eq_ignore_ascii_case(&b));
+    let (fixed, open) =
+        pattern.split_once('*').map_or((pattern, false), |(fixed, _)| (fixed, true));
+    let agree = fixed.bytes().zip(prefix.bytes()).all(|(a, b)| a.eq_ignore_ascii_case(&b));
     agree && (open || prefix.len() <= fixed.len())
 }
 
@@ -55,25 +49,16 @@ pub fn listed(list: &str, item: &str) -> bool {
 
 /// Whether a pattern in a space-separated list matches.
 pub fn any_matches(list: &str, text: &str) -> bool {
-    list.split_ascii_whitespace()
-        .any(|pattern| matches(pattern, text))
+    list.split_ascii_whitespace().any(|pattern| matches(pattern, text))
 }
 
 fn literal(pattern: &str, accepts: impl Fn(char) -> bool) -> Option<usize> {
-    pattern
-        .chars()
-        .next()
-        .filter(|&own| accepts(own))
-        .map(char::len_utf8)
+    pattern.chars().next().filter(|&own| accepts(own)).map(char::len_utf8)
 }
 
 fn bracket_length(pattern: &str) -> Option<usize> {
     let bytes = pattern.as_bytes();
-    let first = if matches!(bytes.get(1), Some(b'!' | b'^')) {
-        2
-    } else {
-        1
-    };
+    let first = if matches!(bytes.get(1), Some(b'!' | b'^')) { 2 } else { 1 };
     let mut at = first;
     loop {
         match bytes.get(at..)? {
@@ -129,15 +114,7 @@ mod tests {
 
     #[test]
     fn a_file_pattern_never_misses_what_the_shell_would_match() {
-        for pattern in [
-            ".e?v",
-            ".[e]nv",
-            ".[]e]nv",
-            ".[[:alpha:]]nv",
-            ".[!x]nv",
-            ".\\env",
-            ".*",
-        ] {
+        for pattern in [".e?v", ".[e]nv", ".[]e]nv", ".[[:alpha:]]nv", ".[!x]nv", ".\\env", ".*"] {
             assert!(may_match_file(pattern, ".env"), "{pattern}");
         }
         assert!(!may_match_file("\\*", "a"));

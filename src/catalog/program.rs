@@ -65,13 +65,8 @@ impl Call<'_, '_> {
             return Some(name.to_owned());
         };
         self.part.program = self.classify(&path);
-        if path
-            .parent()
-            .is_some_and(|folder| folder.ends_with("shims"))
-        {
-            VERSION_FILES
-                .iter()
-                .for_each(|(file, texts)| self.project_file(file, texts));
+        if path.parent().is_some_and(|folder| folder.ends_with("shims")) {
+            VERSION_FILES.iter().for_each(|(file, texts)| self.project_file(file, texts));
         }
         // A link that the agent made is whatever it points to.
         let catalog = self.line.catalog;
@@ -112,10 +107,7 @@ impl Call<'_, '_> {
         let local = |folder: &&Path| files.context.is_local(folder);
         let folders = self.paths(&Word::Known(".".to_owned()), true);
         if folders.is_none_or(|folders| {
-            folders
-                .iter()
-                .flat_map(|real| real.path.ancestors().take_while(local))
-                .any(decides)
+            folders.iter().flat_map(|real| real.path.ancestors().take_while(local)).any(decides)
         }) {
             self.runs_code(format!("runs what the project's {name} names"));
         }
@@ -126,16 +118,8 @@ impl Call<'_, '_> {
         if text.starts_with('/') {
             return Some(to_path(text).into_owned());
         }
-        let paths = self
-            .folders()?
-            .iter()
-            .map(|folder| folder.join(to_path(text)));
-        paths.max_by_key(|path| {
-            (
-                matches!(self.classify(path), Program::Local(_)),
-                path.exists(),
-            )
-        })
+        let paths = self.folders()?.iter().map(|folder| folder.join(to_path(text)));
+        paths.max_by_key(|path| (matches!(self.classify(path), Program::Local(_)), path.exists()))
     }
 
     fn search_path(&self, name: &str) -> Option<PathBuf> {

@@ -222,31 +222,21 @@ pub(super) const SOURCE_ENDINGS: &str = "c cc cpp cs css dart ex exs go h hpp ht
 /// Whether a file with this name holds secrets, wherever it is: `.env`, `id_rsa`, `server.key`.
 pub fn is_secret_file(name: &str) -> bool {
     let (stem, ending) = name.rsplit_once('.').unwrap_or(("", name));
-    let starts = |start: &str| {
-        name.get(..start.len())
-            .is_some_and(|own| own.eq_ignore_ascii_case(start))
-    };
+    let starts =
+        |start: &str| name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
     let mut lower = [0; 16];
     let lower = lower.get_mut(..ending.len()).map_or(&[][..], |lower| {
         lower.copy_from_slice(ending.as_bytes());
         lower.make_ascii_lowercase();
         lower
     });
-    let has = |list: &str| {
-        list.split(' ')
-            .any(|part| name.to_ascii_lowercase().contains(part))
-    };
+    let has = |list: &str| list.split(' ').any(|part| name.to_ascii_lowercase().contains(part));
     let secret = match lower {
         _ if starts(".env.") || starts(".env-") || starts(".env_") => {
             !pattern::listed(SOURCE_ENDINGS, ending)
         }
         b"pub" => false,
-        _ if ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]
-            .into_iter()
-            .any(starts) =>
-        {
-            true
-        }
+        _ if ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].into_iter().any(starts) => true,
         _ if starts("ssh_host_") => true,
         _ if !name.contains('.') => false,
         b"env" => !pattern::listed("go process meta import.meta", stem),
@@ -288,12 +278,9 @@ pub(super) fn holds_agent_settings(folder: &Path) -> bool {
 /// Whether `path`, relative to some folder, is one of `list` or lies below it.
 fn starts_with_any(path: &str, list: &[&str]) -> bool {
     list.iter().any(|item| {
-        path.as_bytes()
-            .split_at_checked(item.len())
-            .is_some_and(|(start, rest)| {
-                matches!(rest.first(), None | Some(b'/'))
-                    && start.eq_ignore_ascii_case(item.as_bytes())
-            })
+        path.as_bytes().split_at_checked(item.len()).is_some_and(|(start, rest)| {
+            matches!(rest.first(), None | Some(b'/')) && start.eq_ignore_ascii_case(item.as_bytes())
+        })
     })
 }
 
@@ -310,17 +297,11 @@ impl Context<'_> {
             return true;
         }
         // Beside its settings, the gate keeps its tokens and its record.
-        if self
-            .gate_files
-            .iter()
-            .any(|gate| below(path, gate).is_some_and(|rest| !rest.is_empty()))
+        if self.gate_files.iter().any(|gate| below(path, gate).is_some_and(|rest| !rest.is_empty()))
         {
             return !name.ends_with(".toml");
         }
-        if self
-            .workspace
-            .is_some_and(|workspace| below(path, workspace).is_some())
-        {
+        if self.workspace.is_some_and(|workspace| below(path, workspace).is_some()) {
             return false;
         }
         let public = name.ends_with(".pub")
@@ -380,12 +361,8 @@ impl Context<'_> {
     }
 
     pub(super) fn is_gate_file(&self, path: &Path) -> bool {
-        self.gate_files
-            .iter()
-            .any(|gate| below(path, gate).is_some())
-            || (path
-                .file_name()
-                .is_some_and(|name| name.eq_ignore_ascii_case(PROJECT_POLICY))
+        self.gate_files.iter().any(|gate| below(path, gate).is_some())
+            || (path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(PROJECT_POLICY))
                 && !self.is_temporary(path))
     }
 }

@@ -60,27 +60,21 @@ impl Call<'_, '_> {
             Place::Workspace if self.is_build_output(Path::new(rest)) && !self.holds_work(path) => {
                 self.raise(Class::Work, "deletes build output");
             }
-            Place::Workspace => self.raise(
-                Class::Danger,
-                "deletes a folder of the workspace, with any unsaved work",
-            ),
+            Place::Workspace => self
+                .raise(Class::Danger, "deletes a folder of the workspace, with any unsaved work"),
             Place::Temporary if whole && (rest.is_empty() || rest.as_bytes().starts_with(b"*")) => {
                 self.raise(Class::Danger, "deletes other programs' temporary files");
             }
-            Place::Temporary if whole && self.line.has_moved_temporary => self.raise(
-                Class::Danger,
-                "deletes a folder while TMPDIR points elsewhere",
-            ),
+            Place::Temporary if whole && self.line.has_moved_temporary => {
+                self.raise(Class::Danger, "deletes a folder while TMPDIR points elsewhere")
+            }
             Place::Temporary if whole && self.holds_work(path) => {
                 self.raise(Class::Danger, "deletes files of the workspace")
             }
             Place::Temporary => self.raise(Class::Work, "deletes in the temporary folder"),
             _ => self.raise(Class::Danger, "deletes outside the workspace"),
         }
-        self.effect(Effect::Delete(Target {
-            path: real.path.clone(),
-            place,
-        }));
+        self.effect(Effect::Delete(Target { path: real.path.clone(), place }));
     }
 
     /// Notes the hazard in removing all of `path`.
@@ -102,11 +96,7 @@ impl Call<'_, '_> {
 
     /// `end` is what the path is certain to end with.
     pub fn delete_unknown(&mut self, end: &str, recursive: bool) {
-        let name = end
-            .trim_end_matches('/')
-            .rsplit('/')
-            .next()
-            .unwrap_or_default();
+        let name = end.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
         let class = match recursive {
             _ if pattern::any_matches(GENERATED, name) => Class::Code,
             true => Class::Danger,
@@ -137,17 +127,11 @@ impl Call<'_, '_> {
             true => self.raise(Class::Work, "deletes build output or temporary files"),
             false => self.raise(Class::Danger, "deletes whatever it finds"),
         }
-        self.effect(Effect::Delete(Target {
-            path: root.path.clone(),
-            place,
-        }));
+        self.effect(Effect::Delete(Target { path: root.path.clone(), place }));
     }
 
     fn holds_work(&self, folder: &Path) -> bool {
-        self.line
-            .context
-            .workspace
-            .is_some_and(|workspace| within(workspace, folder))
+        self.line.context.workspace.is_some_and(|workspace| within(workspace, folder))
             || self.line.files.hold_work.contains(folder)
     }
 
@@ -165,10 +149,7 @@ impl Call<'_, '_> {
                 || (name == "bin" && workspace.join(folder).with_file_name("obj").is_dir())
         };
         is_generated(path)
-            || path
-                .ancestors()
-                .find(named_so)
-                .is_some_and(|folder| !is_tracked(workspace, folder))
+            || path.ancestors().find(named_so).is_some_and(|folder| !is_tracked(workspace, folder))
     }
 }
 
@@ -183,8 +164,7 @@ pub fn is_left_over(path: &Path) -> bool {
 }
 
 fn is_generated(path: &Path) -> bool {
-    path.iter()
-        .any(|name| pattern::any_matches(GENERATED, &from_os(name)))
+    path.iter().any(|name| pattern::any_matches(GENERATED, &from_os(name)))
 }
 
 /// Whether git may track a file below the folder, which is relative to the workspace.
@@ -193,10 +173,7 @@ fn is_tracked(workspace: &Path, folder: &Path) -> bool {
     let tracks = |repository: Repository| {
         repository.index().is_none_or(|index| {
             index.folders.contains(folder)
-                || index
-                    .submodules
-                    .iter()
-                    .any(|submodule| folder.starts_with(submodule))
+                || index.submodules.iter().any(|submodule| folder.starts_with(submodule))
         })
     };
     path.exists() && (path.join(".git").exists() || Repository::at(workspace).is_some_and(tracks))

@@ -19,17 +19,10 @@ const MAX_INPUT_LINES: usize = 64;
 impl Call<'_, '_> {
     pub fn roles(&mut self, arguments: &Arguments, ruling: &Ruling) {
         let count = arguments.operands.len();
-        let role_at = |position| {
-            ruling
-                .operands
-                .and_then(|operands| operands.role(position, count))
-        };
-        let flags = || {
-            arguments
-                .flags
-                .iter()
-                .filter_map(|flag| Some((flag, flag.value.as_deref()?)))
-        };
+        let role_at =
+            |position| ruling.operands.and_then(|operands| operands.role(position, count));
+        let flags =
+            || arguments.flags.iter().filter_map(|flag| Some((flag, flag.value.as_deref()?)));
         let role_of = |flag: &Given| {
             ruling
                 .takes
@@ -55,23 +48,17 @@ impl Call<'_, '_> {
                 Role::Module => {
                     self.runs_code("runs a module");
                     // A module may share its name with a tool such as `env`.
-                    if self
-                        .line
-                        .catalog
-                        .tool(value.as_written())
-                        .is_some_and(|tool| {
-                            tool.handler.is_some()
-                                || tool.class < Class::Code
-                                    && tool.subcommands.is_empty()
-                                    && tool.conditions.is_empty()
-                        })
-                    {
+                    if self.line.catalog.tool(value.as_written()).is_some_and(|tool| {
+                        tool.handler.is_some()
+                            || tool.class < Class::Code
+                                && tool.subcommands.is_empty()
+                                && tool.conditions.is_empty()
+                    }) {
                         return;
                     }
                     let rest = arguments.words[flag.value_index + 1..].iter();
-                    return self.wrap(Inner::Command(
-                        [value].into_iter().chain(rest).cloned().collect(),
-                    ));
+                    return self
+                        .wrap(Inner::Command([value].into_iter().chain(rest).cloned().collect()));
                 }
                 role => self.role(role, value),
             }
@@ -80,9 +67,8 @@ impl Call<'_, '_> {
         for (position, &index) in arguments.operands.iter().enumerate() {
             let (word, rest) = (&arguments.words[index], arguments.rest(position));
             self.word = Some(index);
-            let repeats = ruling
-                .operands
-                .is_some_and(|operands| operands.repeats == Some(position));
+            let repeats =
+                ruling.operands.is_some_and(|operands| operands.repeats == Some(position));
             match role_at(position) {
                 Some(Role::Command) => {
                     return self.wrap(Inner::Command(without_dashes(rest).to_vec()));
@@ -112,10 +98,7 @@ impl Call<'_, '_> {
         if count == 0
             && let (Some(operand), Some(operands)) = (ruling.default_operand, ruling.operands)
         {
-            self.role(
-                operands.role(0, 1).unwrap_or(Role::Text),
-                &Word::Known(operand.to_owned()),
-            );
+            self.role(operands.role(0, 1).unwrap_or(Role::Text), &Word::Known(operand.to_owned()));
         }
         if count == 0
             && !has_code
@@ -205,11 +188,7 @@ impl Call<'_, '_> {
     }
 
     pub fn remote_scope(&self) -> Scope {
-        Scope {
-            cwd: Cwd::Unknown,
-            remote: true,
-            ..self.scope.clone()
-        }
+        Scope { cwd: Cwd::Unknown, remote: true, ..self.scope.clone() }
     }
 
     pub fn shell_text(&mut self, word: &Word, scope: Scope) {
@@ -220,16 +199,9 @@ impl Call<'_, '_> {
     }
 
     pub fn unknown_shell_text(&mut self, word: &Word) {
-        match self
-            .line
-            .output_of(word)
-            .is_some_and(|output| output.downloaded)
-        {
+        match self.line.output_of(word).is_some_and(|output| output.downloaded) {
             true => self.raise(Class::Danger, "runs downloaded code"),
-            false => self.doubt(
-                Class::Danger,
-                "runs shell text that is not known until it runs",
-            ),
+            false => self.doubt(Class::Danger, "runs shell text that is not known until it runs"),
         }
     }
 
@@ -243,47 +215,29 @@ impl Call<'_, '_> {
 
     /// Looks for visible danger in text that code may hand to a shell.
     pub fn embedded_command(&mut self, text: &str) {
-        let scope = Scope {
-            in_code: true,
-            ..self.scope.clone()
-        };
-        if let Some(part) = self
-            .line
-            .probe(text, &scope)
-            .filter(|part| part.class == Class::Danger)
+        let scope = Scope { in_code: true, ..self.scope.clone() };
+        if let Some(part) = self.line.probe(text, &scope).filter(|part| part.class == Class::Danger)
         {
-            self.raise(
-                Class::Danger,
-                format!("runs a command that {}", part.reason),
-            );
+            self.raise(Class::Danger, format!("runs a command that {}", part.reason));
         }
     }
 
     pub fn assignment(&mut self, word: &Word) {
         let Some((name, _)) = known_start(word).split_once('=') else {
-            return self.doubt(
-                Class::Code,
-                "sets a variable that is not known until it runs",
-            );
+            return self.doubt(Class::Code, "sets a variable that is not known until it runs");
         };
-        let assignment = Assignment {
-            name: name.to_owned(),
-            value: tail(word, name.len() + 1),
-        };
-        self.inner
-            .push((Inner::Assignment(assignment), self.scope.clone()));
+        let assignment = Assignment { name: name.to_owned(), value: tail(word, name.len() + 1) };
+        self.inner.push((Inner::Assignment(assignment), self.scope.clone()));
     }
 
     fn data(&mut self, word: &Word) {
         let start = known_start(word);
-        let file = ["file://", "fileb://", "=@", "=<", "@"]
-            .into_iter()
-            .find_map(|mark| {
-                let at = start.find(mark)?;
-                let name = &start[..at];
-                (!name.contains([' ', '"', '{', '\n']) && (mark != "@" || !name.contains('=')))
-                    .then_some(at + mark.len())
-            });
+        let file = ["file://", "fileb://", "=@", "=<", "@"].into_iter().find_map(|mark| {
+            let at = start.find(mark)?;
+            let name = &start[..at];
+            (!name.contains([' ', '"', '{', '\n']) && (mark != "@" || !name.contains('=')))
+                .then_some(at + mark.len())
+        });
         match file.map(|at| tail(word, at)) {
             // curl takes `@FILE;type=…`.
             Some(Word::Known(path)) => self.role(
@@ -300,16 +254,10 @@ impl Call<'_, '_> {
 
     fn url(&mut self, word: &Word) {
         let start = known_start(word);
-        if start
-            .get(..5)
-            .is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:"))
-        {
+        if start.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:")) {
             let path = start[5..].strip_prefix("//").unwrap_or(&start[5..]);
             self.touch(
-                &tail(
-                    word,
-                    start.len() - path.trim_start_matches("localhost").len(),
-                ),
+                &tail(word, start.len() - path.trim_start_matches("localhost").len()),
                 Use::Read,
             );
         }
@@ -327,14 +275,8 @@ impl Call<'_, '_> {
             .and_then(|url| url.split(['?', '#']).next()?.rsplit_once('/'))
             .filter(|(_, name)| !name.is_empty())
         {
-            let paths = self
-                .paths(&Word::Known(name.to_owned()), true)
-                .into_iter()
-                .flatten();
-            self.line
-                .files
-                .written
-                .extend(paths.map(|real| (real.path, Content::Downloaded)));
+            let paths = self.paths(&Word::Known(name.to_owned()), true).into_iter().flatten();
+            self.line.files.written.extend(paths.map(|real| (real.path, Content::Downloaded)));
         }
         self.raise(Class::Escape, "uses the network");
         self.uses_network();
@@ -382,16 +324,9 @@ impl Role {
 impl Arguments<'_> {
     /// Every role that the entry gives to a flag or an operand.
     pub fn roles(&self) -> impl Iterator<Item = Role> + '_ {
-        let operands = self
-            .entry
-            .operands
-            .iter()
-            .flat_map(|operands| operands.roles.iter().copied());
-        self.entry
-            .flags
-            .iter()
-            .map(|flag| flag.role)
-            .chain(operands)
+        let operands =
+            self.entry.operands.iter().flat_map(|operands| operands.roles.iter().copied());
+        self.entry.flags.iter().map(|flag| flag.role).chain(operands)
     }
 }
 
@@ -406,12 +341,6 @@ fn without_dashes(words: &[Word]) -> &[Word] {
 pub fn joined(words: &[Word]) -> Word {
     match words.iter().find(|word| matches!(word, Word::Unknown(_))) {
         Some(unknown) => unknown.clone(),
-        None => Word::Known(
-            words
-                .iter()
-                .map(Word::as_written)
-                .collect::<Vec<_>>()
-                .join(" "),
-        ),
+        None => Word::Known(words.iter().map(Word::as_written).collect::<Vec<_>>().join(" ")),
     }
 }

@@ -30,12 +30,7 @@ pub fn read_text(path: &Path, limit: u64) -> Option<String> {
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
         .open(path)
         .ok()?;
-    let length = file
-        .metadata()
-        .ok()
-        .filter(|metadata| metadata.is_file())?
-        .len()
-        .min(limit);
+    let length = file.metadata().ok().filter(|metadata| metadata.is_file())?.len().min(limit);
     let mut bytes = Vec::with_capacity(length as usize);
     file.take(length).read_to_end(&mut bytes).ok()?;
     Some(from_bytes(&bytes).into_owned())
@@ -72,11 +67,8 @@ impl Call<'_, '_> {
         if !look_inside {
             return;
         }
-        let start = self
-            .line
-            .files
-            .written_text(path)
-            .or_else(|| Some(read_text(path, 256)?.into()));
+        let start =
+            self.line.files.written_text(path).or_else(|| Some(read_text(path, 256)?.into()));
         let Some(first_line) = start.as_deref().and_then(|start| start.lines().next()) else {
             return;
         };
@@ -104,11 +96,7 @@ impl Call<'_, '_> {
             return;
         }
         self.line.scripts_seen.push(seen);
-        let written = self
-            .line
-            .files
-            .written_text(path)
-            .map(|text| text.to_string());
+        let written = self.line.files.written_text(path).map(|text| text.to_string());
         let on_disk = read_text(path, MAX_SCRIPT).filter(|text| (text.len() as u64) < MAX_SCRIPT);
         // The write may fail or only append, so what is there now counts too.
         for text in written.into_iter().chain(on_disk) {
@@ -118,31 +106,17 @@ impl Call<'_, '_> {
                 input: Input::Inherited,
                 ..self.scope.clone()
             };
-            let text = text
-                .strip_prefix('\u{feff}')
-                .unwrap_or(&text)
-                .replace("\r\n", "\n");
-            self.inner.push((
-                Inner::Text {
-                    text,
-                    arguments: arguments.to_vec(),
-                    dialect,
-                },
-                scope,
-            ));
+            let text = text.strip_prefix('\u{feff}').unwrap_or(&text).replace("\r\n", "\n");
+            self.inner.push((Inner::Text { text, arguments: arguments.to_vec(), dialect }, scope));
         }
     }
 
     /// The script operand of an interpreter.
     pub fn interpreted(&mut self, word: &Word, arguments: &Arguments) {
-        let language = arguments
-            .roles()
-            .find(|role| role.is_inline())
-            .unwrap_or(Role::Inline);
+        let language = arguments.roles().find(|role| role.is_inline()).unwrap_or(Role::Inline);
         if !matches!(known(word), Some("-" | "/dev/stdin")) {
-            let written = self
-                .script_file(word)
-                .and_then(|path| self.line.files.written_text(&path));
+            let written =
+                self.script_file(word).and_then(|path| self.line.files.written_text(&path));
             if let Some(code) = written {
                 self.scan_code(language, &code);
             }
@@ -164,10 +138,7 @@ impl Call<'_, '_> {
     pub fn inline_word(&mut self, language: Role, word: &Word) {
         match word {
             Word::Unknown(_)
-                if self
-                    .line
-                    .output_of(word)
-                    .is_some_and(|output| output.downloaded) =>
+                if self.line.output_of(word).is_some_and(|output| output.downloaded) =>
             {
                 self.raise(Class::Danger, "runs downloaded code");
             }
@@ -194,13 +165,12 @@ impl Call<'_, '_> {
         let findings = inline::scan(language, code);
         let reason = match findings {
             inline::Findings { deletes: true, .. } => Some("runs inline code that deletes files"),
-            inline::Findings {
-                starts_programs: true,
-                ..
-            } => Some("runs inline code that starts programs"),
-            inline::Findings {
-                uses_network: true, ..
-            } => Some("runs inline code that uses the network"),
+            inline::Findings { starts_programs: true, .. } => {
+                Some("runs inline code that starts programs")
+            }
+            inline::Findings { uses_network: true, .. } => {
+                Some("runs inline code that uses the network")
+            }
             _ => None,
         };
         if let Some(reason) = reason.filter(|_| !self.scope.in_code) {
@@ -215,18 +185,13 @@ impl Call<'_, '_> {
         }
         let home = crate::text::from_os(self.line.context.home);
         for path in findings.paths.iter().take(MAX_STRINGS) {
-            let path = path
-                .strip_prefix('~')
-                .map_or(path.clone(), |rest| format!("{home}{rest}"));
+            let path = path.strip_prefix('~').map_or(path.clone(), |rest| format!("{home}{rest}"));
             self.touch_name(&path, Use::Mention);
             let outside = self
                 .only_path(&Word::Known(path))
                 .is_some_and(|path| !self.line.context.is_local(&path));
             if findings.deletes && outside {
-                self.raise(
-                    Class::Danger,
-                    "runs inline code that may delete outside the workspace",
-                );
+                self.raise(Class::Danger, "runs inline code that may delete outside the workspace");
             }
         }
         if findings.starts_programs {
@@ -235,11 +200,7 @@ impl Call<'_, '_> {
     }
 
     fn visible_losses(&mut self, findings: &inline::Findings) {
-        let usage = if findings.sweeps {
-            Use::DeleteTree
-        } else {
-            Use::Delete
-        };
+        let usage = if findings.sweeps { Use::DeleteTree } else { Use::Delete };
         for path in findings.deleted.iter().take(MAX_STRINGS) {
             self.touch_name(path, usage);
         }
@@ -247,10 +208,7 @@ impl Call<'_, '_> {
             return;
         }
         if findings.deletes && findings.sweeps && findings.deleted.is_empty() {
-            self.doubt(
-                Class::Danger,
-                "runs inline code that deletes folders or whatever it finds",
-            );
+            self.doubt(Class::Danger, "runs inline code that deletes folders or whatever it finds");
         }
         if findings.drops_data {
             self.doubt(Class::Danger, "runs inline code that deletes stored data");
@@ -259,9 +217,8 @@ impl Call<'_, '_> {
 
     /// Tries the quoted strings of some code as shell commands.
     pub fn embedded_commands(&mut self, code: &str) {
-        let strings = ['"', '\'', '`']
-            .into_iter()
-            .flat_map(|quote| code.split(quote).skip(1).step_by(2));
+        let strings =
+            ['"', '\'', '`'].into_iter().flat_map(|quote| code.split(quote).skip(1).step_by(2));
         for text in strings.filter(|text| text.contains(' ')).take(MAX_STRINGS) {
             self.embedded_command(text);
         }
@@ -280,9 +237,5 @@ impl Call<'_, '_> {
 }
 
 pub fn dialect(shell: &str) -> Dialect {
-    if shell.ends_with("bash") {
-        Dialect::Bash
-    } else {
-        Dialect::Any
-    }
+    if shell.ends_with("bash") { Dialect::Bash } else { Dialect::Any }
 }

@@ -16,10 +16,7 @@ impl Call<'_, '_> {
         };
         let lower = command[0].to_ascii_lowercase();
         // git keeps each subcommand as a program too.
-        let of_git = command[0]
-            .rsplit('/')
-            .next()
-            .and_then(|name| name.strip_prefix("git-"));
+        let of_git = command[0].rsplit('/').next().and_then(|name| name.strip_prefix("git-"));
         match words.iter().position(starts_command) {
             _ if of_git.is_some() => drop(command.splice(..1, ["git", of_git.unwrap_or_default()])),
             _ if lower != command[0] && self.line.catalog.tool(&lower).is_some() => {
@@ -40,10 +37,7 @@ impl Call<'_, '_> {
             self.word = Some(from + index);
             self.raise(
                 Class::Danger,
-                format!(
-                    "is told to {}",
-                    words[from + index].as_written().trim_start_matches('-')
-                ),
+                format!("is told to {}", words[from + index].as_written().trim_start_matches('-')),
             );
         }
     }

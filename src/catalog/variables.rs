@@ -66,10 +66,7 @@ impl Line<'_> {
             };
             if !(name == "PATH" && only_installed()) {
                 self.assignment(
-                    &Assignment {
-                        name: name.clone(),
-                        value: Word::Known(value.clone()),
-                    },
+                    &Assignment { name: name.clone(), value: Word::Known(value.clone()) },
                     scope,
                 )?;
             }
@@ -113,10 +110,7 @@ impl Line<'_> {
     }
 
     fn is_scratch(&self, folder: &str) -> bool {
-        let real = self
-            .files
-            .resolve(Path::new(folder), true)
-            .filter(|_| folder.starts_with('/'));
+        let real = self.files.resolve(Path::new(folder), true).filter(|_| folder.starts_with('/'));
         real.is_some_and(|real| self.context.is_temporary(&real.path))
     }
 }

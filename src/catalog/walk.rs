@@ -49,21 +49,13 @@ pub struct Found {
 impl Filter {
     /// Adds a pattern for names or paths, which may hold one `{a,b}`.
     pub fn include(&mut self, glob: &str) {
-        let name = glob
-            .trim_end_matches('/')
-            .rsplit('/')
-            .next()
-            .unwrap_or(glob);
-        let choices = name
-            .split_once('{')
-            .and_then(|(start, rest)| Some((start, rest.split_once('}')?)));
+        let name = glob.trim_end_matches('/').rsplit('/').next().unwrap_or(glob);
+        let choices =
+            name.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)));
         match choices {
             Some((start, (list, end))) if glob.matches('{').count() == 1 => {
-                self.includes.extend(
-                    list.split(',')
-                        .take(64)
-                        .map(|choice| format!("{start}{choice}{end}")),
-                );
+                self.includes
+                    .extend(list.split(',').take(64).map(|choice| format!("{start}{choice}{end}")));
             }
             _ if glob.contains('{') => self.includes.push("*".to_owned()),
             _ => self.includes.push(name.to_owned()),
@@ -72,19 +64,14 @@ impl Filter {
 
     pub fn takes_only_source_files(&self) -> bool {
         let is_source = |glob: &String| {
-            glob.rsplit_once('.')
-                .is_some_and(|(_, ending)| pattern::listed(SOURCE_ENDINGS, ending))
+            glob.rsplit_once('.').is_some_and(|(_, ending)| pattern::listed(SOURCE_ENDINGS, ending))
         };
         !self.includes.is_empty() && self.includes.iter().all(is_source)
     }
 
     /// `shown` are the patterns with which ignore files bring hidden names back.
     fn takes(&self, name: &str, is_folder: bool, shown: &[String]) -> bool {
-        let excludes = if is_folder {
-            &self.excluded_folders
-        } else {
-            &self.excludes
-        };
+        let excludes = if is_folder { &self.excluded_folders } else { &self.excludes };
         let any_may_match =
             |globs: &[String]| globs.iter().any(|glob| pattern::may_match_file(glob, name));
         !excludes.iter().any(|glob| pattern::matches(glob, name))
@@ -134,20 +121,16 @@ impl Files<'_> {
                     .iter()
                     .any(|(name, _)| name.as_encoded_bytes().starts_with(b".") && name != ".git")
             {
-                let above = || {
-                    root.ancestors()
-                        .skip(1)
-                        .filter(|above| self.context.is_local(above))
-                };
+                let above =
+                    || root.ancestors().skip(1).filter(|above| self.context.is_local(above));
                 let shown: &mut Vec<_> = shown.get_or_insert_with(|| {
                     above()
                         .flat_map(|above| IGNORE_FILES.map(|name| above.join(name)))
                         .flat_map(|file| exceptions(&file))
                         .collect()
                 });
-                let own = entries
-                    .iter()
-                    .filter(|(name, _)| IGNORE_FILES.iter().any(|own| name == own));
+                let own =
+                    entries.iter().filter(|(name, _)| IGNORE_FILES.iter().any(|own| name == own));
                 shown.extend(own.flat_map(|(name, _)| exceptions(&folder.join(name))));
             }
             for (file_name, kind) in entries {
@@ -212,10 +195,7 @@ impl Files<'_> {
         let is_ignore_file = |file: &PathBuf| IGNORE_FILES.iter().any(|name| file.ends_with(name));
         found.incomplete |= (filter.takes_links && !self.links.is_empty())
             || ((filter.skips_hidden || filter.obeys_ignore_files)
-                && self
-                    .written
-                    .keys()
-                    .any(|file| self.spend().is_none() || is_ignore_file(file)));
+                && self.written.keys().any(|file| self.spend().is_none() || is_ignore_file(file)));
         found
     }
 }
@@ -242,28 +222,19 @@ impl IgnoreRules {
     /// Whether git would ignore the path, or a folder between it and `root`.
     fn cover(&mut self, root: &Path, path: &Path, is_folder: bool) -> bool {
         let mut is_top = |folder: &&Path| {
-            *self
-                .tops
-                .entry(folder.to_path_buf())
-                .or_insert_with(|| folder.join(".git").exists())
+            *self.tops.entry(folder.to_path_buf()).or_insert_with(|| folder.join(".git").exists())
         };
         let Some(top) = path.ancestors().skip(1).find(&mut is_top) else {
             return false;
         };
-        let mut candidates = path
-            .ancestors()
-            .take_while(|step| *step != root && *step != top);
+        let mut candidates = path.ancestors().take_while(|step| *step != root && *step != top);
         candidates.any(|candidate| {
             let is_folder = is_folder || candidate != path;
-            let folders = candidate
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| folder.starts_with(top));
+            let folders =
+                candidate.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
             let mut verdicts = folders.filter_map(|folder| {
-                let rules = self
-                    .rules
-                    .entry(folder.to_owned())
-                    .or_insert_with(|| read_rules(folder));
+                let rules =
+                    self.rules.entry(folder.to_owned()).or_insert_with(|| read_rules(folder));
                 let verdict = rules.as_ref()?.matched(candidate, is_folder);
                 (!verdict.is_none()).then(|| verdict.is_ignore())
             });

@@ -27,11 +27,7 @@ impl Card {
         if parts.len() > MAX_PARTS {
             parts.clear();
         }
-        Card {
-            id: request.id.clone(),
-            parts,
-            offers_always: !request.always.is_empty(),
-        }
+        Card { id: request.id.clone(), parts, offers_always: !request.always.is_empty() }
     }
 
     pub fn messages(&self) -> usize {
@@ -69,10 +65,7 @@ impl Card {
         if stored.state == State::Open {
             return section;
         }
-        let outcome: String = visible_line(&stored.outcome())
-            .chars()
-            .take(MAX_OUTCOME)
-            .collect();
+        let outcome: String = visible_line(&stored.outcome()).chars().take(MAX_OUTCOME).collect();
         Section {
             heading: format!("{}: {outcome}", self.title(index)),
             buttons: Vec::new(),
@@ -111,12 +104,7 @@ fn describe(request: &Request) -> String {
     let facts = request.facts().into_iter();
     let facts =
         facts.map(|(label, value)| format!("{label}: {}", visible_line(&mask_tokens(&value))));
-    command
-        .chain(facts)
-        .collect::<Vec<_>>()
-        .join("\n")
-        .trim_end()
-        .to_owned()
+    command.chain(facts).collect::<Vec<_>>().join("\n").trim_end().to_owned()
 }
 
 fn split(text: &str, room: usize) -> Vec<String> {

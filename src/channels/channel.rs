@@ -67,10 +67,7 @@ impl Channel {
         tasks.spawn_on(keep_listening(shared.clone(), inbox), runtime);
         tasks.spawn_on(Desk::new(shared.clone(), notes).run(heard), runtime);
         tasks.spawn_on(Courier::new(shared.clone(), notes_to_send).run(), runtime);
-        let channel = Arc::new(Channel {
-            shared,
-            _tasks: tasks,
-        });
+        let channel = Arc::new(Channel { shared, _tasks: tasks });
         channel.shared.host.approvals.attach(&channel);
         Ok(channel)
     }
@@ -108,10 +105,8 @@ impl Approver for Channel {
 }
 
 fn no_approvers(setup: &Setup) -> Fault {
-    Fault::rejected("no approvers are listed, so nobody can answer").with_fix(format!(
-        "add a user id to channels.{}.approvers",
-        setup.kind
-    ))
+    Fault::rejected("no approvers are listed, so nobody can answer")
+        .with_fix(format!("add a user id to channels.{}.approvers", setup.kind))
 }
 
 async fn keep_listening(shared: Arc<Shared>, inbox: Inbox) {

@@ -89,10 +89,7 @@ impl Courier {
 
     fn add(&mut self, request: &Request) {
         if self.open.insert(request.id.clone()) && !self.shared.ledger.lock().shows(&request.id) {
-            self.unsent.push_back(Unsent {
-                card: self.card(request),
-                parts_sent: 0,
-            });
+            self.unsent.push_back(Unsent { card: self.card(request), parts_sent: 0 });
         }
     }
 
@@ -112,8 +109,7 @@ impl Courier {
             self.open = pending.into_iter().map(|request| request.id).collect();
             self.is_behind = false;
         }
-        self.unsent
-            .retain(|unsent| self.open.contains(&unsent.card.id));
+        self.unsent.retain(|unsent| self.open.contains(&unsent.card.id));
         Ok(())
     }
 
@@ -125,11 +121,7 @@ impl Courier {
         if !gathered.is_empty() {
             self.post_requests(&gathered).await?;
         } else if let Some(note) = self.note.take() {
-            self.post(&[Section {
-                heading: note,
-                ..Section::default()
-            }])
-            .await?;
+            self.post(&[Section { heading: note, ..Section::default() }]).await?;
         } else if let Some((index, post)) = self.outdated_post() {
             self.show_outcomes(index, post).await?;
         } else if !self.unsent.is_empty() {
@@ -143,11 +135,8 @@ impl Courier {
     /// The oldest short requests that fit in one message. Long ones wait, so as not to hold them up.
     fn gather(&self) -> Vec<usize> {
         let mut room = self.shared.service.limits().length;
-        let short = self
-            .unsent
-            .iter()
-            .enumerate()
-            .filter(|(_, unsent)| unsent.card.messages() == 1);
+        let short =
+            self.unsent.iter().enumerate().filter(|(_, unsent)| unsent.card.messages() == 1);
         let fitting = short.map_while(|(index, unsent)| {
             room = room.checked_sub(unsent.card.length())?;
             Some(index)
@@ -158,9 +147,7 @@ impl Courier {
     /// Posts the next part of each of these unsent requests, in one message.
     async fn post_requests(&mut self, indices: &[usize]) -> Result<(), Fault> {
         let chosen = indices.iter().map(|&index| &self.unsent[index]);
-        let message: Vec<_> = chosen
-            .map(|unsent| unsent.card.section(unsent.parts_sent))
-            .collect();
+        let message: Vec<_> = chosen.map(|unsent| unsent.card.section(unsent.parts_sent)).collect();
         let place = self.post(&message).await?;
         let mut requests = Vec::new();
         for &index in indices {
@@ -170,14 +157,9 @@ impl Courier {
                 (unsent.parts_sent == unsent.card.messages()).then(|| unsent.card.id.clone()),
             );
         }
-        self.unsent
-            .retain(|unsent| unsent.parts_sent < unsent.card.messages());
+        self.unsent.retain(|unsent| unsent.parts_sent < unsent.card.messages());
         ledger::update(&self.shared.ledger, |posts| {
-            posts.push(Post {
-                place,
-                open: requests.clone(),
-                requests,
-            })
+            posts.push(Post { place, open: requests.clone(), requests })
         });
         Ok(())
     }
@@ -199,22 +181,13 @@ impl Courier {
             post.open.into_iter().partition(|id| self.open.contains(id));
         let sent = match &post.place {
             Some(place) => {
-                within(
-                    PATIENCE,
-                    self.shared
-                        .service
-                        .edit(place, &self.sections(&post.requests)?),
-                )
-                .await
+                within(PATIENCE, self.shared.service.edit(place, &self.sections(&post.requests)?))
+                    .await
             }
             None => {
                 let headings = self.sections(&closed)?.into_iter();
-                let headings: Vec<_> = headings
-                    .map(|section| Section {
-                        body: String::new(),
-                        ..section
-                    })
-                    .collect();
+                let headings: Vec<_> =
+                    headings.map(|section| Section { body: String::new(), ..section }).collect();
                 self.post(&headings).await.map(drop)
             }
         };
@@ -231,10 +204,9 @@ impl Courier {
     fn sections(&self, ids: &[String]) -> Result<Vec<Section>, Fault> {
         let section = |id: &String| match self.shared.host.approvals.find(id) {
             Ok(stored) => Ok(self.card(&stored.request).last_section(&stored)),
-            Err(AnswerError::Unknown(_)) => Ok(Section {
-                heading: format!("Request {id}: closed"),
-                ..Section::default()
-            }),
+            Err(AnswerError::Unknown(_)) => {
+                Ok(Section { heading: format!("Request {id}: closed"), ..Section::default() })
+            }
             Err(error) => Err(Fault::outage(error)),
         };
         block_in_place(|| ids.iter().map(section).collect())

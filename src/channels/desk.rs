@@ -27,11 +27,7 @@ pub struct Desk {
 
 impl Desk {
     pub fn new(shared: Arc<Shared>, notes: mpsc::Sender<String>) -> Desk {
-        Desk {
-            shared,
-            notes,
-            strangers: HashSet::new(),
-        }
+        Desk { shared, notes, strangers: HashSet::new() }
     }
 
     pub async fn run(mut self, mut heard: mpsc::Receiver<Incoming>) {
@@ -66,27 +62,20 @@ impl Desk {
             return Some(order::USAGE.to_owned());
         };
         let approvals = &self.shared.host.approvals;
-        let answered = approvals
-            .find(&id)
-            .and_then(|Stored { request, state, .. }| {
-                if state == State::Open && answer != Answer::Deny && self.is_cut(&request, is_press)
-                {
-                    return Err(anyhow::anyhow!(
-                        "request {} is not all in this chat, so it cannot be allowed here",
-                        request.id
-                    )
-                    .into());
-                }
-                approvals.answer(&request.id, answer, &self.name_of(incoming))
-            });
+        let answered = approvals.find(&id).and_then(|Stored { request, state, .. }| {
+            if state == State::Open && answer != Answer::Deny && self.is_cut(&request, is_press) {
+                return Err(anyhow::anyhow!(
+                    "request {} is not all in this chat, so it cannot be allowed here",
+                    request.id
+                )
+                .into());
+            }
+            approvals.answer(&request.id, answer, &self.name_of(incoming))
+        });
         match answered {
             // The outcome is about to appear in the chat anyway.
             Ok(_) if !is_press => None,
-            Ok(stored) => Some(format!(
-                "Request {}: {}",
-                stored.request.id,
-                stored.outcome()
-            )),
+            Ok(stored) => Some(format!("Request {}: {}", stored.request.id, stored.outcome())),
             Err(AnswerError::Unknown(_)) => Some(format!("There is no request {id}.")),
             Err(error) => Some(format!("Nothing was changed: {error}")),
         }
@@ -124,10 +113,8 @@ impl Desk {
     /// The id comes first, and the name is reduced to what cannot become a link or a mention.
     fn name_of(&self, incoming: &Incoming) -> String {
         let name = incoming.name.iter().flat_map(|name| name.chars());
-        let name: String = name
-            .filter(|&c| c.is_alphanumeric() || " _-".contains(c))
-            .take(MAX_NAME)
-            .collect();
+        let name: String =
+            name.filter(|&c| c.is_alphanumeric() || " _-".contains(c)).take(MAX_NAME).collect();
         let (user, kind) = (&incoming.user, self.shared.setup.kind);
         match name.trim() {
             "" => format!("{user} on {kind}"),

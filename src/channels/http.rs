@@ -11,9 +11,7 @@ pub fn client(base_url: &str) -> Result<Client, Fault> {
     let url = private_url(base_url, "https", "http").ok_or_else(|| {
         Fault::rejected("base_url must start with https://, or with http:// for this machine")
     })?;
-    let mut client = Client::builder()
-        .connect_timeout(PATIENCE)
-        .redirect(redirect::Policy::none());
+    let mut client = Client::builder().connect_timeout(PATIENCE).redirect(redirect::Policy::none());
     if is_loopback(&url) {
         client = client.no_proxy();
     }
@@ -28,10 +26,7 @@ pub fn private_url(url: &str, encrypted: &str, plain: &str) -> Option<Url> {
 
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host
-            .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// The URL is left out, since it can hold a token.
@@ -48,24 +43,14 @@ mod tests {
     fn a_token_crosses_no_network_in_the_clear() {
         let is_private = |url| private_url(url, "https", "http").is_some();
         assert!(
-            [
-                "https://example.com",
-                "http://127.0.0.1:1",
-                "http://[::1]",
-                "http://LocalHost"
-            ]
-            .into_iter()
-            .all(is_private)
+            ["https://example.com", "http://127.0.0.1:1", "http://[::1]", "http://LocalHost"]
+                .into_iter()
+                .all(is_private)
         );
         assert!(
-            ![
-                "http://example.com",
-                "http://127.0.0.1.example.com",
-                "example.com",
-                ""
-            ]
-            .into_iter()
-            .any(is_private)
+            !["http://example.com", "http://127.0.0.1.example.com", "example.com", ""]
+                .into_iter()
+                .any(is_private)
         );
     }
 }

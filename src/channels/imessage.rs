@@ -17,10 +17,7 @@ use super::link::Inbox;
 use super::service::{Call, Fault, Incoming, Limits, PATIENCE, Section, Service, within};
 
 /// Apple documents neither.
-const LIMITS: Limits = Limits {
-    length: 4000,
-    pause: Duration::from_secs(1),
-};
+const LIMITS: Limits = Limits { length: 4000, pause: Duration::from_secs(1) };
 const SUBSCRIPTION: u64 = 0;
 const PERMISSIONS: &str =
     "check that `imsg chats` works, with Full Disk Access and Automation of Messages";
@@ -85,8 +82,7 @@ impl IMessage {
             let frame: Value = serde_json::from_str(&line).unwrap_or_default();
             if frame["method"] == "message" {
                 let message = &frame["params"]["message"];
-                self.last_row
-                    .fetch_max(message["id"].as_i64().unwrap_or_default(), Relaxed);
+                self.last_row.fetch_max(message["id"].as_i64().unwrap_or_default(), Relaxed);
                 inbox.hear(incoming(message)).await;
             } else if frame["method"] == "error" {
                 return Err(ended("it stopped watching for messages"));
@@ -146,9 +142,7 @@ impl Service for IMessage {
             };
             let (done, sent) = oneshot::channel();
             let _ = self.outbox.send(Outgoing { params, done }).await;
-            sent.await
-                .map_err(|_| ended("it did not send the message"))?
-                .map(|()| None)
+            sent.await.map_err(|_| ended("it did not send the message"))?.map(|()| None)
         })
     }
 }
@@ -157,10 +151,7 @@ impl Service for IMessage {
 pub fn handle(typed: &str) -> String {
     match typed.contains(char::is_alphabetic) {
         true => typed.trim().to_lowercase(),
-        false => typed
-            .chars()
-            .filter(|&c| c.is_ascii_digit() || c == '+')
-            .collect(),
+        false => typed.chars().filter(|&c| c.is_ascii_digit() || c == '+').collect(),
     }
 }
 
@@ -170,11 +161,7 @@ fn text(section: &Section) -> String {
         .iter()
         .map(|button| format!("{}: reply {}", button.label, button.reply))
         .collect();
-    let mut lines = vec![
-        section.heading.clone(),
-        unlink(&section.body),
-        replies.join("\n"),
-    ];
+    let mut lines = vec![section.heading.clone(), unlink(&section.body), replies.join("\n")];
     lines.retain(|line| !line.is_empty());
     lines.join("\n")
 }
@@ -196,11 +183,7 @@ fn incoming(message: &Value) -> Option<Incoming> {
     }
     let user = handle(message["sender"].as_str()?);
     Some(Incoming {
-        chat: if message["is_group"] == true {
-            chat.to_owned()
-        } else {
-            user.clone()
-        },
+        chat: if message["is_group"] == true { chat.to_owned() } else { user.clone() },
         user,
         name: None,
         text: message["text"].as_str()?.to_owned(),
@@ -214,24 +197,16 @@ async fn write_call(
     method: &str,
     params: Value,
 ) -> Result<(), Fault> {
-    let line = format!(
-        "{}\n",
-        json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
-    );
-    within(PATIENCE, async {
-        stdin.write_all(line.as_bytes()).await.map_err(ended)
-    })
-    .await
+    let line =
+        format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}));
+    within(PATIENCE, async { stdin.write_all(line.as_bytes()).await.map_err(ended) }).await
 }
 
 fn result(frame: &Value) -> Result<(), Fault> {
     let Some(error) = frame.get("error").filter(|error| !error.is_null()) else {
         return Ok(());
     };
-    let said: Vec<_> = ["message", "data"]
-        .iter()
-        .filter_map(|key| error[key].as_str())
-        .collect();
+    let said: Vec<_> = ["message", "data"].iter().filter_map(|key| error[key].as_str()).collect();
     Err(Fault::outage(format!("imsg: {}", said.join(": "))).with_fix(PERMISSIONS))
 }
 

@@ -32,24 +32,14 @@ impl Ledger {
         let token = setup.tokens.first().map(|token| token.reveal());
         let account = format!("{:?}", (&setup.address, setup.destination(), token));
         let account = blake3::hash(account.as_bytes()).to_hex()[..16].to_owned();
-        let saved = std::fs::read(&file)
-            .ok()
-            .and_then(|json| serde_json::from_slice::<Ledger>(&json).ok());
-        let posts = saved
-            .filter(|saved| saved.account == account)
-            .map(|saved| saved.posts);
-        Ledger {
-            file,
-            account,
-            posts: posts.unwrap_or_default(),
-        }
+        let saved =
+            std::fs::read(&file).ok().and_then(|json| serde_json::from_slice::<Ledger>(&json).ok());
+        let posts = saved.filter(|saved| saved.account == account).map(|saved| saved.posts);
+        Ledger { file, account, posts: posts.unwrap_or_default() }
     }
 
     pub fn shows(&self, id: &str) -> bool {
-        self.posts
-            .iter()
-            .flat_map(|post| &post.open)
-            .any(|open| open == id)
+        self.posts.iter().flat_map(|post| &post.open).any(|open| open == id)
     }
 }
 

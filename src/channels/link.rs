@@ -39,17 +39,11 @@ pub struct Report {
 impl Link {
     pub fn report(&self) -> Report {
         let conditions = [&self.listening, &self.sending].map(|side| side.borrow().clone());
-        let down = conditions
-            .iter()
-            .find(|condition| matches!(condition, Condition::Down(_)));
+        let down = conditions.iter().find(|condition| matches!(condition, Condition::Down(_)));
         Report {
             is_reachable: down.is_none(),
             is_connected: conditions[0].is_up(),
-            fault: down
-                .into_iter()
-                .chain(&conditions)
-                .find_map(Condition::fault)
-                .cloned(),
+            fault: down.into_iter().chain(&conditions).find_map(Condition::fault).cloned(),
         }
     }
 
@@ -85,8 +79,7 @@ impl Inbox {
     }
 
     pub fn connected(&self, warning: Option<Fault>) {
-        self.listening
-            .send_replace(warning.map_or(Condition::Fine, Condition::Doubtful));
+        self.listening.send_replace(warning.map_or(Condition::Fine, Condition::Doubtful));
     }
 
     pub async fn hear(&self, incoming: Option<Incoming>) {
@@ -108,11 +101,7 @@ impl BackOff {
     pub async fn sit_out(&mut self, fault: Fault, side: &watch::Sender<Condition>, setup: &Setup) {
         let fault = setup.scrub(fault);
         if side.borrow().fault() != Some(&fault) {
-            tracing::warn!(
-                "{}: {}",
-                setup.kind,
-                crate::text::visible_line(&fault.detail)
-            );
+            tracing::warn!("{}: {}", setup.kind, crate::text::visible_line(&fault.detail));
         }
         let mut delay = LONGEST_RETRY.min(FIRST_RETRY * (1 << self.failures.min(8)));
         if let Cause::RateLimit(asked) = fault.cause {

@@ -27,12 +27,7 @@ pub const CHOICES: [Choice; 3] = [
         word: "allow-always",
         short_word: "always",
     },
-    Choice {
-        answer: Answer::Deny,
-        label: "Deny",
-        word: "deny",
-        short_word: "no",
-    },
+    Choice { answer: Answer::Deny, label: "Deny", word: "deny", short_word: "no" },
 ];
 
 #[derive(Debug, PartialEq)]
@@ -49,11 +44,7 @@ pub enum Order {
 pub fn parse(text: &str) -> Option<Order> {
     let text = text.to_lowercase();
     // Phones end a sentence by themselves.
-    let words: Vec<_> = text
-        .trim_end()
-        .trim_end_matches('.')
-        .split_whitespace()
-        .collect();
+    let words: Vec<_> = text.trim_end().trim_end_matches('.').split_whitespace().collect();
     // In a group, Telegram adds the bot's name to a command.
     let is_command = |word: &str| word.split('@').next() == Some("/approve");
     match words[..] {
@@ -65,15 +56,10 @@ pub fn parse(text: &str) -> Option<Order> {
 }
 
 fn answer(id: &str, word: &str) -> Option<Order> {
-    let choice = CHOICES
-        .iter()
-        .find(|choice| [choice.word, choice.short_word].contains(&word))?;
+    let choice = CHOICES.iter().find(|choice| [choice.word, choice.short_word].contains(&word))?;
     let is_id =
         (CODE_LENGTH..=32).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_id.then(|| Order::Answer {
-        id: id.to_owned(),
-        answer: choice.answer,
-    })
+    is_id.then(|| Order::Answer { id: id.to_owned(), answer: choice.answer })
 }
 
 #[cfg(test)]
@@ -90,10 +76,7 @@ mod tests {
         ] {
             assert_eq!(
                 parse(text),
-                Some(Order::Answer {
-                    id: "3fa2c1".into(),
-                    answer: Answer::Deny
-                }),
+                Some(Order::Answer { id: "3fa2c1".into(), answer: Answer::Deny }),
                 "{text}"
             );
         }

@@ -29,10 +29,7 @@ pub async fn pair(
                 }
             }
         };
-        let sender = tokio::time::timeout(TIME_TO_PAIR, sender)
-            .await
-            .ok()
-            .flatten();
+        let sender = tokio::time::timeout(TIME_TO_PAIR, sender).await.ok().flatten();
         sender.ok_or_else(|| Fault::outage("the code did not arrive within ten minutes"))
     })
     .await

@@ -89,18 +89,11 @@ pub enum Cause {
 
 impl Fault {
     pub fn outage(detail: impl ToString) -> Fault {
-        Fault {
-            cause: Cause::Outage,
-            detail: detail.to_string(),
-            fix: None,
-        }
+        Fault { cause: Cause::Outage, detail: detail.to_string(), fix: None }
     }
 
     pub fn rejected(detail: impl ToString) -> Fault {
-        Fault {
-            cause: Cause::Rejected,
-            ..Fault::outage(detail)
-        }
+        Fault { cause: Cause::Rejected, ..Fault::outage(detail) }
     }
 
     pub fn rate_limit(seconds: Option<u64>) -> Fault {
@@ -116,10 +109,7 @@ impl Fault {
     }
 
     pub fn with_fix(self, fix: impl ToString) -> Fault {
-        Fault {
-            fix: Some(fix.to_string()),
-            ..self
-        }
+        Fault { fix: Some(fix.to_string()), ..self }
     }
 }
 
@@ -127,9 +117,7 @@ pub async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, Fault>>,
 ) -> Result<T, Fault> {
-    tokio::time::timeout(limit, call)
-        .await
-        .unwrap_or_else(|_| Err(Fault::silence()))
+    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| Err(Fault::silence()))
 }
 
 /// The length of `text` as the services count it.

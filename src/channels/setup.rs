@@ -42,10 +42,9 @@ impl Kind {
     pub fn token_files(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Kind::Telegram => &[("token_file", "telegram.token")],
-            Kind::Slack => &[
-                ("bot_token_file", "slack-bot.token"),
-                ("app_token_file", "slack-app.token"),
-            ],
+            Kind::Slack => {
+                &[("bot_token_file", "slack-bot.token"), ("app_token_file", "slack-app.token")]
+            }
             Kind::Imessage => &[],
         }
     }
@@ -80,18 +79,16 @@ impl Token {
 
     pub fn read(path: &Path, file: std::io::Result<File>) -> Result<Token, Fault> {
         let mut text = String::new();
-        file.and_then(|file| file.take(MAX_TOKEN_FILE).read_to_string(&mut text))
-            .map_err(|error| {
+        file.and_then(|file| file.take(MAX_TOKEN_FILE).read_to_string(&mut text)).map_err(
+            |error| {
                 Fault::rejected(format!(
                     "cannot read {}: {error}",
                     mask_tokens(&path.to_string_lossy())
                 ))
-            })?;
+            },
+        )?;
         Token::parse(&text).ok_or_else(|| {
-            Fault::rejected(format!(
-                "{} must hold the token and nothing else",
-                path.display()
-            ))
+            Fault::rejected(format!("{} must hold the token and nothing else", path.display()))
         })
     }
 
@@ -140,10 +137,7 @@ impl Setup {
             Kind::Imessage => {
                 let table = settings.imessage.clone()?;
                 let program = table.program.map(|program| match program.contains('/') {
-                    true => paths
-                        .expand(program.as_ref())
-                        .to_string_lossy()
-                        .into_owned(),
+                    true => paths.expand(program.as_ref()).to_string_lossy().into_owned(),
                     false => program,
                 });
                 (table.approvers, table.chat, program, Vec::new())
@@ -153,41 +147,24 @@ impl Setup {
             .map(|(file, (_, default))| paths.expand(file.as_deref().unwrap_or(default.as_ref())))
             .collect();
         // The daemon must not hang on a pipe.
-        let open = |file| {
-            File::options()
-                .read(true)
-                .custom_flags(libc::O_NONBLOCK)
-                .open(file)
-        };
-        let tokens: Result<_, _> = files
-            .iter()
-            .map(|file| Token::read(file, open(file)))
-            .collect();
+        let open = |file| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(file);
+        let tokens: Result<_, _> = files.iter().map(|file| Token::read(file, open(file))).collect();
         let is_exposed = |file: &&PathBuf| {
-            file.metadata()
-                .is_ok_and(|file| file.permissions().mode() & 0o007 != 0)
+            file.metadata().is_ok_and(|file| file.permissions().mode() & 0o007 != 0)
         };
-        Some(tokens.map(|tokens| {
-            Setup {
-                kind,
-                approvers: approvers
-                    .iter()
-                    .map(|id| kind.user_id(id))
-                    .filter(|id| !id.is_empty())
-                    .collect(),
-                chat,
-                address: address.unwrap_or_else(|| kind.default_address().to_owned()),
-                tokens,
-                exposed: files.iter().find(is_exposed).cloned(),
-            }
+        Some(tokens.map(|tokens| Setup {
+            kind,
+            approvers:
+                approvers.iter().map(|id| kind.user_id(id)).filter(|id| !id.is_empty()).collect(),
+            chat,
+            address: address.unwrap_or_else(|| kind.default_address().to_owned()),
+            tokens,
+            exposed: files.iter().find(is_exposed).cloned(),
         }))
     }
 
     pub fn destination(&self) -> Option<&str> {
-        self.chat
-            .as_ref()
-            .or(self.approvers.first())
-            .map(String::as_str)
+        self.chat.as_ref().or(self.approvers.first()).map(String::as_str)
     }
 
     pub(super) fn service(&self) -> Result<Arc<dyn Service>, Fault> {
@@ -205,9 +182,6 @@ impl Setup {
     pub(super) fn scrub(&self, fault: Fault) -> Fault {
         let hide = |text: String, token: &Token| text.replace(token.reveal(), "[masked]");
         let detail = self.tokens.iter().fold(fault.detail, hide);
-        Fault {
-            detail: mask_tokens(&detail).chars().take(MAX_DETAIL).collect(),
-            ..fault
-        }
+        Fault { detail: mask_tokens(&detail).chars().take(MAX_DETAIL).collect(), ..fault }
     }
 }

@@ -59,11 +59,7 @@ impl Telegram {
         method: &str,
         params: impl Serialize + std::fmt::Debug + Send,
     ) -> Result<Value, Fault> {
-        match self
-            .bot
-            .request::<_, MethodResponse<Value>>(method, Some(params))
-            .await
-        {
+        match self.bot.request::<_, MethodResponse<Value>>(method, Some(params)).await {
             Ok(response) => Ok(response.result),
             Err(Error::Api(error)) => {
                 self.had_conflict.fetch_or(error.error_code == 409, Relaxed);
@@ -83,11 +79,9 @@ impl Telegram {
             .timeout(seconds)
             .allowed_updates(vec![AllowedUpdate::Message, AllowedUpdate::CallbackQuery])
             .build();
-        let updates = within(
-            PATIENCE + Duration::from_secs(seconds.into()),
-            self.call("getUpdates", params),
-        )
-        .await?;
+        let updates =
+            within(PATIENCE + Duration::from_secs(seconds.into()), self.call("getUpdates", params))
+                .await?;
         self.had_conflict.store(false, Relaxed);
         self.next_update.store(0, Relaxed);
         inbox.connected(None);
@@ -115,11 +109,8 @@ impl Service for Telegram {
 
     fn listen<'a>(&'a self, inbox: &'a Inbox) -> Call<'a, Infallible> {
         Box::pin(async move {
-            let first = if self.had_conflict.load(Relaxed) {
-                POLL_SECONDS_AFTER_CONFLICT
-            } else {
-                0
-            };
+            let first =
+                if self.had_conflict.load(Relaxed) { POLL_SECONDS_AFTER_CONFLICT } else { 0 };
             self.poll(first, inbox).await?;
             loop {
                 self.poll(POLL_SECONDS, inbox).await?;
@@ -137,9 +128,7 @@ impl Service for Telegram {
                 .link_preview_options(LinkPreviewOptions::DISABLED)
                 .reply_markup(ReplyMarkup::InlineKeyboardMarkup(keyboard(message)))
                 .build();
-            Ok(number(
-                &self.call("sendMessage", params).await?["message_id"],
-            ))
+            Ok(number(&self.call("sendMessage", params).await?["message_id"]))
         })
     }
 
@@ -177,10 +166,7 @@ fn text(message: &[Section]) -> (String, Vec<MessageEntity>) {
             text.push('\n');
             let block = MessageEntity::builder().type_field(MessageEntityType::Pre);
             entities.push(
-                block
-                    .offset(units(&text) as u16)
-                    .length(units(&section.body) as u16)
-                    .build(),
+                block.offset(units(&text) as u16).length(units(&section.body) as u16).build(),
             );
             text += &section.body;
         }
@@ -191,22 +177,12 @@ fn text(message: &[Section]) -> (String, Vec<MessageEntity>) {
 /// All buttons stand below the text, so with several requests each is labelled by its code.
 fn keyboard(message: &[Section]) -> InlineKeyboardMarkup {
     let key = |button: &Button| {
-        let label = if message.len() > 1 {
-            &button.reply
-        } else {
-            &button.label
-        };
-        InlineKeyboardButton::builder()
-            .text(label)
-            .callback_data(&button.value)
-            .build()
+        let label = if message.len() > 1 { &button.reply } else { &button.label };
+        InlineKeyboardButton::builder().text(label).callback_data(&button.value).build()
     };
     let rows = message.iter().filter(|section| !section.buttons.is_empty());
     InlineKeyboardMarkup::builder()
-        .inline_keyboard(
-            rows.map(|section| section.buttons.iter().map(key).collect())
-                .collect(),
-        )
+        .inline_keyboard(rows.map(|section| section.buttons.iter().map(key).collect()).collect())
         .build()
 }
 
@@ -215,12 +191,9 @@ fn incoming(update: &Value) -> Option<Incoming> {
         // Forwarded words are somebody else's.
         (Value::Null, message) if !message["forward_origin"].is_null() => return None,
         (Value::Null, message) => (&message["from"], message, &message["text"], None),
-        (query, _) => (
-            &query["from"],
-            &query["message"],
-            &query["data"],
-            Some(query["id"].as_str()?),
-        ),
+        (query, _) => {
+            (&query["from"], &query["message"], &query["data"], Some(query["id"].as_str()?))
+        }
     };
     Some(Incoming {
         user: number(&from["id"])?,
@@ -238,12 +211,7 @@ fn number(value: &Value) -> Option<String> {
 fn fault(error: ErrorResponse) -> Fault {
     let detail = format!("{} ({})", error.description, error.error_code);
     match error.error_code {
-        429 => Fault::rate_limit(
-            error
-                .parameters
-                .and_then(|more| more.retry_after)
-                .map(u64::from),
-        ),
+        429 => Fault::rate_limit(error.parameters.and_then(|more| more.retry_after).map(u64::from)),
         409 => Fault::outage(detail)
             .with_fix("another program or a webhook uses this bot; give execgate a bot of its own"),
         401 | 404 => Fault::outage(detail).with_fix("check the token with @BotFather"),

@@ -35,11 +35,7 @@ impl Approve {
         let answered = send(
             paths,
             self.id,
-            if self.always {
-                Answer::AllowAlways { expires }
-            } else {
-                Answer::AllowOnce
-            },
+            if self.always { Answer::AllowAlways { expires } } else { Answer::AllowOnce },
         )?;
         if answered.state == State::AllowedOnce {
             say!(
@@ -62,21 +58,13 @@ pub fn send(paths: &Paths, id: String, answer: Answer) -> Result<Stored> {
     client::ensure_operator(paths)?;
     client::start(paths)?;
     let answered: Stored = client::ask(paths, &Control::Answer { id, answer })?;
-    say!(
-        "{} {}",
-        answered.request.id,
-        visible_line(&answered.outcome())
-    )?;
+    say!("{} {}", answered.request.id, visible_line(&answered.outcome()))?;
     if let Answer::AllowAlways { expires } = answer {
         for rule in &answered.request.always {
             say!(
                 "saved: {}",
                 visible_line(
-                    &crate::policy::file::RuleSpec {
-                        expires,
-                        ..rule.clone()
-                    }
-                    .to_string()
+                    &crate::policy::file::RuleSpec { expires, ..rule.clone() }.to_string()
                 )
             )?;
         }

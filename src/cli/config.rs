@@ -77,11 +77,7 @@ impl Args {
             Action::Init { template, force } => {
                 client::ensure_operator(paths)?;
                 if file.exists() {
-                    ensure!(
-                        force,
-                        "{} is there already; --force replaces it",
-                        file.display()
-                    );
+                    ensure!(force, "{} is there already; --force replaces it", file.display());
                     std::fs::copy(&file, file.with_extension("toml.old"))?;
                 }
                 replace_file(&file, template.text().as_bytes())
@@ -95,9 +91,7 @@ impl Args {
             },
             Action::Set { key, value } => {
                 client::ensure_operator(paths)?;
-                edit::update(&file, Role::User, |document| {
-                    set(document, &key, &value, paths)
-                })?;
+                edit::update(&file, Role::User, |document| set(document, &key, &value, paths))?;
                 note_stricter_layer(&key, paths);
             }
             Action::Unset { key } => {
@@ -137,15 +131,9 @@ fn default_of(key: &str, paths: &Paths) -> Result<String> {
 
 /// Takes the first reading of `text` that the key accepts: a TOML value, a string, a list of one.
 fn set(document: &mut DocumentMut, key: &str, text: &str, paths: &Paths) -> Result<()> {
-    let readings = text
-        .parse::<Value>()
-        .ok()
-        .into_iter()
-        .chain([Value::from(text)]);
-    let readings: Vec<Value> = readings
-        .clone()
-        .chain(readings.map(|value| Array::from_iter([value]).into()))
-        .collect();
+    let readings = text.parse::<Value>().ok().into_iter().chain([Value::from(text)]);
+    let readings: Vec<Value> =
+        readings.clone().chain(readings.map(|value| Array::from_iter([value]).into())).collect();
     let is_accepted = |value: &&Value| {
         let mut draft = document.clone();
         edit::set(&mut draft, key, (*value).clone()).is_ok()

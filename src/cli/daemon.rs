@@ -33,17 +33,15 @@ enum Action {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let paths = &self
-            .state
-            .map_or_else(|| Ok(paths.clone()), |state| Paths::pinned(&state))?;
+        let paths = &self.state.map_or_else(|| Ok(paths.clone()), |state| Paths::pinned(&state))?;
         let outcome = match self.action {
             Action::Start if client::start(paths)? => "started",
             Action::Start => "is already running",
             Action::Stop if client::stop(paths)? => "stopped",
             Action::Stop => "is not running",
-            Action::Restart => client::stop(paths)
-                .and_then(|_| client::start(paths))
-                .map(|_| "restarted")?,
+            Action::Restart => {
+                client::stop(paths).and_then(|_| client::start(paths)).map(|_| "restarted")?
+            }
             Action::Run => {
                 tracing_subscriber::fmt()
                     .with_writer(std::io::stderr)

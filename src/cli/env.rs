@@ -26,14 +26,8 @@ impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let (shims, path) = gateway(paths, self.scope.resolve(paths)?)?;
         let path = std::env::join_paths([&shims].into_iter().chain(&path))?;
-        say!(
-            "export PATH={}",
-            shell_words::quote(&path.to_string_lossy())
-        )?;
-        say!(
-            "export SHELL={}",
-            shell_words::quote(&shell_in(&shims).to_string_lossy())
-        )?;
+        say!("export PATH={}", shell_words::quote(&path.to_string_lossy()))?;
+        say!("export SHELL={}", shell_words::quote(&shell_in(&shims).to_string_lossy()))?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -42,11 +36,7 @@ impl Args {
 pub fn gateway(paths: &Paths, scope: Scope) -> Result<(PathBuf, Vec<PathBuf>)> {
     let path = gateway_path(paths, &scope)?;
     client::start(paths)?;
-    let pin = Pin {
-        path: path.clone(),
-        scope,
-        home: Some(paths.home.clone()),
-    };
+    let pin = Pin { path: path.clone(), scope, home: Some(paths.home.clone()) };
     Ok((client::ask(paths, &Control::Shims(pin))?, path))
 }
 
@@ -55,10 +45,8 @@ pub fn gateway_path(paths: &Paths, scope: &Scope) -> Result<Vec<PathBuf>> {
     let policy = Loader::new(paths)
         .current(scope)
         .inspect_err(|error| eprintln!("execgate: the policy has a mistake: {error}"));
-    let chosen = policy
-        .iter()
-        .filter_map(|policy| policy.setting(|exec| exec.path.as_ref()))
-        .flatten();
+    let chosen =
+        policy.iter().filter_map(|policy| policy.setting(|exec| exec.path.as_ref())).flatten();
     let mut path: Vec<_> = chosen
         .map(|folder| paths.expand(folder))
         .chain(MINIMAL_PATH.iter().map(PathBuf::from))

@@ -30,11 +30,8 @@ impl Args {
             return Ok(REFUSED.into());
         }
         let shim = executable("execgate-shim")?;
-        let error = Command::new(&shim)
-            .arg("escalate")
-            .args(self.interpreter())
-            .args(&self.command)
-            .exec();
+        let error =
+            Command::new(&shim).arg("escalate").args(self.interpreter()).args(&self.command).exec();
         Err(error).with_context(|| format!("cannot start {}", shim.display()))
     }
 

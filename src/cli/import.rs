@@ -40,9 +40,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let file = paths.config_file();
-        let mut import = self
-            .read(paths)
-            .with_context(|| format!("cannot import {}", self.file.display()))?;
+        let mut import =
+            self.read(paths).with_context(|| format!("cannot import {}", self.file.display()))?;
         let mut draft = edit::read(&file)?;
         let before = draft.to_string();
         import.apply(&mut draft, self.agent.as_deref())?;
@@ -51,25 +50,13 @@ impl Args {
             format!("{} would give a policy with a mistake", self.file.display())
         })?;
 
-        say!(
-            "From {}, for {}:",
-            import.source,
-            style(file.display()).bold()
-        )?;
+        say!("From {}, for {}:", import.source, style(file.display()).bold())?;
         output::difference(&before, &after)?;
         import.notes.sort();
         import.notes.dedup();
-        for (title, lines) in [
-            ("Not carried over:", &import.left_out),
-            ("Notes:", &import.notes),
-        ] {
-            lines
-                .first()
-                .map(|_| say!("\n{}", style(title).yellow()))
-                .transpose()?;
-            lines
-                .iter()
-                .try_for_each(|line| say!("  {}", visible_line(&mask_tokens(line))))?;
+        for (title, lines) in [("Not carried over:", &import.left_out), ("Notes:", &import.notes)] {
+            lines.first().map(|_| say!("\n{}", style(title).yellow())).transpose()?;
+            lines.iter().try_for_each(|line| say!("  {}", visible_line(&mask_tokens(line))))?;
         }
         if before == after {
             say!("\nThere is nothing to change.")?;
@@ -94,19 +81,8 @@ impl Args {
 
     fn read(&self, paths: &Paths) -> Result<Import> {
         let mut text = String::new();
-        File::open(&self.file)?
-            .take(MAX_FILE + 1)
-            .read_to_string(&mut text)?;
-        ensure!(
-            text.len() as u64 <= MAX_FILE,
-            "it is larger than the limit of 4 MiB"
-        );
-        Import::read(
-            &text,
-            Options {
-                home: &paths.home,
-                allow_adds: self.allow_adds,
-            },
-        )
+        File::open(&self.file)?.take(MAX_FILE + 1).read_to_string(&mut text)?;
+        ensure!(text.len() as u64 <= MAX_FILE, "it is larger than the limit of 4 MiB");
+        Import::read(&text, Options { home: &paths.home, allow_adds: self.allow_adds })
     }
 }

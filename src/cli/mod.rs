@@ -109,11 +109,8 @@ fn dispatch(command: Cli) -> Result<ExitCode> {
 /// For commands that analyse shell text.
 fn with_deep_stack(work: impl FnOnce() -> Result<ExitCode> + Send) -> Result<ExitCode> {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
-            .stack_size(ANALYSIS_STACK)
-            .spawn_scoped(scope, work)?;
-        thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let thread =
+            std::thread::Builder::new().stack_size(ANALYSIS_STACK).spawn_scoped(scope, work)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -45,24 +45,13 @@ pub fn class(class: Class) -> StyledObject<Class> {
 
 /// A label and its value, in two columns.
 pub fn fact(label: &str, value: impl std::fmt::Display) -> io::Result<()> {
-    say!(
-        "{:12} {}",
-        style(label).dim(),
-        visible_line(&value.to_string())
-    )
+    say!("{:12} {}", style(label).dim(), visible_line(&value.to_string()))
 }
 
 pub fn health(health: &Health) -> io::Result<()> {
-    let name = if health.ok {
-        style(&health.name).dim()
-    } else {
-        style(&health.name).red()
-    };
+    let name = if health.ok { style(&health.name).dim() } else { style(&health.name).red() };
     say!("{name:12} {}", visible_line(&health.detail))?;
-    health
-        .fix
-        .iter()
-        .try_for_each(|fix| say!("{:12} fix: {}", "", visible_line(fix)))
+    health.fix.iter().try_for_each(|fix| say!("{:12} fix: {}", "", visible_line(fix)))
 }
 
 /// The whole request. A bar before each line of the command keeps it from passing for a fact.
@@ -79,10 +68,7 @@ pub fn request(request: &Request) -> io::Result<()> {
 
 /// A span such as `30m`, `8h` or `7d`.
 pub fn parse_span(text: &str) -> Result<jiff::Span, String> {
-    let span = text
-        .parse::<jiff::Span>()
-        .ok()
-        .filter(|span| span.is_positive());
+    let span = text.parse::<jiff::Span>().ok().filter(|span| span.is_positive());
     span.ok_or_else(|| "expected a length of time such as 30m, 8h or 7d".to_owned())
 }
 
@@ -109,8 +95,5 @@ pub fn is_agreed(question: &str) -> dialoguer::Result<bool> {
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Ok(true);
     }
-    dialoguer::Confirm::new()
-        .with_prompt(question)
-        .default(true)
-        .interact()
+    dialoguer::Confirm::new().with_prompt(question).default(true).interact()
 }

@@ -64,11 +64,6 @@ pub fn open_requests(paths: &Paths) -> Result<Vec<Request>> {
     let Some(store) = Store::open_to_read(&paths.database())? else {
         return Ok(Vec::new());
     };
-    let open = store
-        .open_requests()?
-        .into_iter()
-        .map(|stored| stored.request);
-    Ok(open
-        .filter(|request| request.expires.as_millisecond() > store::now())
-        .collect())
+    let open = store.open_requests()?.into_iter().map(|stored| stored.request);
+    Ok(open.filter(|request| request.expires.as_millisecond() > store::now()).collect())
 }

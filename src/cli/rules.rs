@@ -51,11 +51,7 @@ impl Args {
         let agent = self.agent.as_deref();
         match &self.action {
             None | Some(Action::List) => self.list(paths)?,
-            Some(Action::Add {
-                list,
-                pattern,
-                lifetime,
-            }) => {
+            Some(Action::Add { list, pattern, lifetime }) => {
                 client::ensure_operator(paths)?;
                 let rule = RuleSpec {
                     expires: lifetime.map(output::from_now).transpose()?,
@@ -68,21 +64,16 @@ impl Args {
             Some(Action::Remove { pattern }) => {
                 client::ensure_operator(paths)?;
                 let mut removed = 0;
-                for (path, role) in [
-                    (paths.config_file(), Role::User),
-                    (paths.saved_rules(), Role::Saved),
-                ] {
+                for (path, role) in
+                    [(paths.config_file(), Role::User), (paths.saved_rules(), Role::Saved)]
+                {
                     let remove = |file: &mut _| {
                         List::value_variants()
                             .iter()
                             .map(|list| edit::remove_rule(file, agent, *list, pattern))
                             .sum::<Result<usize>>()
                     };
-                    removed += if path.exists() {
-                        edit::update(&path, role, remove)?
-                    } else {
-                        0
-                    };
+                    removed += if path.exists() { edit::update(&path, role, remove)? } else { 0 };
                 }
                 if removed == 0 {
                     bail!("none of your rules has the pattern {pattern:?}; see `execgate rules`");
@@ -93,22 +84,15 @@ impl Args {
     }
 
     fn list(&self, paths: &Paths) -> Result<()> {
-        let scope = ScopeArgs {
-            agent: self.agent.clone(),
-            ..ScopeArgs::default()
-        }
-        .resolve(paths)?;
+        let scope =
+            ScopeArgs { agent: self.agent.clone(), ..ScopeArgs::default() }.resolve(paths)?;
         let policy = Loader::new(paths).current(&scope)?;
         let written = policy
             .rules()
             .filter(|rule| !rule.has_expired())
             .map(|rule| (rule.list, rule.spec.clone(), rule.source.to_string()));
         let shipped = policy.shipped.iter().map(|rule| {
-            (
-                List::Deny,
-                rule.to_string().into(),
-                format!("shipped: what {}", rule.description()),
-            )
+            (List::Deny, rule.to_string().into(), format!("shipped: what {}", rule.description()))
         });
         for (list, rule, source) in written.chain(shipped) {
             if self.json {

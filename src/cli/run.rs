@@ -55,12 +55,8 @@ impl Args {
             .or_else(|| Some(program.file_name()?.to_string_lossy().into_owned()));
         let agent = self.agent_command(paths, &program, path, &scope)?;
         let guarded = !self.no_guard && known.is_none() && can_guard();
-        let session = Control::Run {
-            run: Run { program, guarded },
-            scope,
-            home: paths.home.clone(),
-            env,
-        };
+        let session =
+            Control::Run { run: Run { program, guarded }, scope, home: paths.home.clone(), env };
         spawn::supervised(|| {
             let session = client::ask(paths, &session)?;
             if guarded {
@@ -81,10 +77,7 @@ impl Args {
         let policy = (Loader::new(paths).current(scope))
             .inspect_err(|error| eprintln!("execgate: the policy has a mistake: {error}"));
         client::start(paths)?;
-        let pin = Pin {
-            path: path.clone(),
-            ..Pin::default()
-        };
+        let pin = Pin { path: path.clone(), ..Pin::default() };
         let shims: PathBuf = client::ask(paths, &Control::Shims(pin))?;
         let (shell, known) = (super::env::shell_in(&shims), Agent::of_program(program));
         let mut command = Command::new(program);

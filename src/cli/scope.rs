@@ -28,11 +28,7 @@ impl ScopeArgs {
                 let folder = folder
                     .canonicalize()
                     .with_context(|| format!("cannot use {} as the workspace", folder.display()))?;
-                ensure!(
-                    folder.is_dir(),
-                    "the workspace {} is not a folder",
-                    folder.display()
-                );
+                ensure!(folder.is_dir(), "the workspace {} is not a folder", folder.display());
                 ensure!(
                     can_be_workspace(&folder, &paths.home),
                     "the workspace cannot be `/` or a home; name a project's folder"
@@ -40,11 +36,7 @@ impl ScopeArgs {
                 Some(folder)
             }
         };
-        Ok(Scope {
-            agent: self.agent.clone(),
-            workspace,
-            mode: self.mode,
-        })
+        Ok(Scope { agent: self.agent.clone(), workspace, mode: self.mode })
     }
 }
 

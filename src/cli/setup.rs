@@ -39,11 +39,7 @@ impl Args {
             false => client::ensure_operator(paths)?,
         }
         let (wiring, title) = (Wiring::new(paths, self.agent)?, self.agent.title());
-        let changes = if self.undo {
-            wiring.to_undo()?
-        } else {
-            wiring.to_set_up()?
-        };
+        let changes = if self.undo { wiring.to_undo()? } else { wiring.to_set_up()? };
         changes.iter().try_for_each(show)?;
         if changes.is_empty() {
             say!("There is nothing to change.")?;
@@ -77,10 +73,7 @@ fn show(change: &Change) -> std::io::Result<()> {
         (_, None) => "remove",
         _ => "change",
     };
-    say!(
-        "{verb} {}",
-        style(visible_line(&change.file.to_string_lossy())).bold()
-    )?;
+    say!("{verb} {}", style(visible_line(&change.file.to_string_lossy())).bold())?;
     let [before, after] =
         [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
     difference(before, after)

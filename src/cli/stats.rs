@@ -44,15 +44,14 @@ impl Args {
         let (filter, since, until) = self.filter.period(DAYS)?;
         let store = Store::open_to_read(&paths.database())?;
         let summarize = |filter| {
-            store.as_ref().map_or(Ok(Summary::default()), |store| {
-                progress::summarize(store, filter)
-            })
+            store
+                .as_ref()
+                .map_or(Ok(Summary::default()), |store| progress::summarize(store, filter))
         };
         let summary = summarize(&filter)?;
         let prompts = summary.most_frequent(|_| true, TOP_PROMPTS).into_iter();
-        let prompts: Vec<_> = prompts
-            .map(|(cause, prompts)| (label(cause), prompts.count))
-            .collect();
+        let prompts: Vec<_> =
+            prompts.map(|(cause, prompts)| (label(cause), prompts.count)).collect();
         let totals = &summary.totals;
         if self.json {
             let mut all = json!(totals);
@@ -108,10 +107,7 @@ fn show_totals(totals: &Totals, earlier: &Totals) -> io::Result<()> {
         let count = count(totals, outcome);
         if count > 0 || outcome <= Outcome::Person {
             let (bar, share) = (bar(count, totals.commands()), share(count, totals));
-            say!(
-                "{name:19}{:>9} {share:5.1}% {bar}",
-                HumanCount(count).to_string()
-            )?;
+            say!("{name:19}{:>9} {share:5.1}% {bar}", HumanCount(count).to_string())?;
         }
     }
     say!("")?;
@@ -121,16 +117,10 @@ fn show_totals(totals: &Totals, earlier: &Totals) -> io::Result<()> {
         share(totals.prompts, totals)
     );
     if earlier.commands() > 0 {
-        prompts += &format!(
-            " ({:.1}% in the period before)",
-            share(earlier.prompts, earlier)
-        );
+        prompts += &format!(" ({:.1}% in the period before)", share(earlier.prompts, earlier));
     }
     fact("prompts", prompts)?;
-    fact(
-        "waiting",
-        format_args!("{:#} for a person", seconds(totals.waited_ms)),
-    )?;
+    fact("waiting", format_args!("{:#} for a person", seconds(totals.waited_ms)))?;
     fact(
         "reviewer",
         format_args!(
@@ -150,11 +140,7 @@ fn show_prompts(prompts: &[(String, u64)]) -> io::Result<()> {
     say!("\n{}", style("Most frequent prompts").bold())?;
     for (label, count) in prompts {
         let (bar, width) = (bar(*count, most * 2), BAR_WIDTH as usize / 2);
-        say!(
-            "{:>9} {bar:width$} {}",
-            HumanCount(*count).to_string(),
-            shorten(label)
-        )?;
+        say!("{:>9} {bar:width$} {}", HumanCount(*count).to_string(), shorten(label))?;
     }
     say!("\n`execgate suggest` offers rules that would spare them.")
 }

@@ -43,13 +43,9 @@ impl Args {
         } else {
             show_daemon(daemon.as_ref())?;
             if let (None, Ok(policy)) = (&daemon, &policy) {
-                Health::of_reviewer(paths, policy)
-                    .iter()
-                    .try_for_each(output::health)?;
+                Health::of_reviewer(paths, policy).iter().try_for_each(output::health)?;
             }
-            policy
-                .iter()
-                .try_for_each(|policy| show_policy(policy, &scope))?;
+            policy.iter().try_for_each(|policy| show_policy(policy, &scope))?;
         }
         policy?;
         Ok(ExitCode::SUCCESS)
@@ -63,10 +59,7 @@ fn show_daemon(daemon: Option<&Status>) -> Result<()> {
     let uptime = jiff::SignedDuration::from_secs(daemon.uptime_seconds as i64);
     fact(
         "daemon",
-        format_args!(
-            "running (pid {}, version {}, up {uptime:#})",
-            daemon.pid, daemon.version
-        ),
+        format_args!("running (pid {}, version {}, up {uptime:#})", daemon.pid, daemon.version),
     )?;
     fact("sessions", daemon.sessions.len())?;
     fact("pending", daemon.pending)?;
@@ -81,25 +74,14 @@ fn show_daemon(daemon: Option<&Status>) -> Result<()> {
 }
 
 fn show_policy(policy: &Policy, scope: &Scope) -> Result<()> {
-    fact(
-        "mode",
-        format_args!("{} ({})", policy.mode.value, policy.mode.source),
-    )?;
+    fact("mode", format_args!("{} ({})", policy.mode.value, policy.mode.source))?;
     if let Some((reason, source)) = policy.outright_denial() {
         fact("exec", format_args!("refused: {reason} ({source})"))?;
     }
-    for (name, source) in [
-        ("always ask", &policy.always_ask),
-        ("review all", &policy.review_all),
-    ] {
-        source
-            .iter()
-            .try_for_each(|source| fact(name, format_args!("on ({source})")))?;
+    for (name, source) in [("always ask", &policy.always_ask), ("review all", &policy.review_all)] {
+        source.iter().try_for_each(|source| fact(name, format_args!("on ({source})")))?;
     }
-    fact(
-        "fallback",
-        format_args!("{} ({})", policy.fallback.value, policy.fallback.source),
-    )?;
+    fact("fallback", format_args!("{} ({})", policy.fallback.value, policy.fallback.source))?;
     match &scope.workspace {
         Some(workspace) => fact("workspace", workspace.display())?,
         None => fact(
@@ -110,11 +92,7 @@ fn show_policy(policy: &Policy, scope: &Scope) -> Result<()> {
     output::health(&confine::health(policy))?;
     fact(
         "rules",
-        format_args!(
-            "{} written, {} shipped",
-            policy.rules().count(),
-            policy.shipped.len()
-        ),
+        format_args!("{} written, {} shipped", policy.rules().count(), policy.shipped.len()),
     )?;
     for layer in &policy.layers {
         fact(
@@ -122,11 +100,7 @@ fn show_policy(policy: &Policy, scope: &Scope) -> Result<()> {
             format_args!(
                 "{}{}",
                 layer.path.display(),
-                if layer.path.exists() {
-                    ""
-                } else {
-                    " (not there yet)"
-                }
+                if layer.path.exists() { "" } else { " (not there yet)" }
             ),
         )?;
     }

@@ -43,10 +43,7 @@ impl Args {
         let mut answered = None;
         loop {
             if waiting.is_empty() {
-                say!(
-                    "{}",
-                    style("Waiting for requests. Press Ctrl-C to leave.").dim()
-                )?;
+                say!("{}", style("Waiting for requests. Press Ctrl-C to leave.").dim())?;
             }
             loop {
                 let stored = match events.try_recv() {
@@ -55,10 +52,7 @@ impl Args {
                     Err(_) => break,
                 };
                 waiting.retain(|request: &Request| request.id != stored.request.id);
-                let is_wanted = self
-                    .host
-                    .as_ref()
-                    .is_none_or(|host| *host == stored.request.host);
+                let is_wanted = self.host.as_ref().is_none_or(|host| *host == stored.request.host);
                 if stored.state == State::Open
                     && is_wanted
                     && answered.as_ref() != Some(&stored.request.id)
@@ -93,18 +87,12 @@ fn prompt(request: &Request, others: usize) -> Result<Option<Answer>> {
     if !request.always.is_empty() {
         choices.push((
             "Allow for a day",
-            Answer::AllowAlways {
-                expires: Some(output::from_now(1.day())?),
-            },
+            Answer::AllowAlways { expires: Some(output::from_now(1.day())?) },
         ));
     }
     // A key that was pressed before the request appeared is no answer to it.
     tcflush(std::io::stdin(), FlushArg::TCIFLUSH)?;
-    let more = if others > 0 {
-        format!(", {others} more waiting")
-    } else {
-        String::new()
-    };
+    let more = if others > 0 { format!(", {others} more waiting") } else { String::new() };
     let chosen = Select::with_theme(&ColorfulTheme::default())
         .with_prompt(format!("Run it? (Esc skips{more})"))
         .items(choices.iter().map(|(label, _)| label))
@@ -121,9 +109,7 @@ pub fn attach(paths: &Paths) -> Result<Receiver<Stored>> {
     let paths = paths.clone();
     let open = move || {
         let mut conversation = Conversation::open(&paths, &Control::Watch)?;
-        conversation
-            .answer::<Option<Stored>>()
-            .map(|_| conversation)
+        conversation.answer::<Option<Stored>>().map(|_| conversation)
     };
     let mut conversation = open()?;
     let (sender, events) = mpsc::channel();

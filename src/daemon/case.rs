@@ -72,27 +72,18 @@ pub struct Site {
 
 impl Site {
     pub fn new(paths: &Paths) -> Site {
-        Site {
-            gate_files: paths.gate_files(),
-        }
+        Site { gate_files: paths.gate_files() }
     }
 
     pub fn analyze(&self, call: &Call, policy: &Policy) -> Result<Analysis, LimitExceeded> {
         let session = &call.session;
-        let path: Vec<PathBuf> = call
-            .env
-            .real_path()
-            .into_iter()
-            .map(|folder| absolute(&call.cwd, folder))
-            .collect();
+        let path: Vec<PathBuf> =
+            call.env.real_path().into_iter().map(|folder| absolute(&call.cwd, folder)).collect();
         // A hook's variables are the agent's own.
         let changed = call.process.map(|becoming| {
             let mut changed = session.changed_variables(call.env);
             changed.retain(|(name, value)| {
-                becoming
-                    .agents_env
-                    .get(name)
-                    .is_none_or(|own| text::from_os(own) != *value)
+                becoming.agents_env.get(name).is_none_or(|own| text::from_os(own) != *value)
             });
             changed
         });
@@ -114,16 +105,14 @@ impl Site {
                 }
                 Ok(analysis)
             }
-            Subject::InteractiveShell(argv) => Ok(Analysis {
-                parts: vec![interactive_shell(argv)],
-            }),
+            Subject::InteractiveShell(argv) => {
+                Ok(Analysis { parts: vec![interactive_shell(argv)] })
+            }
             Subject::Files { paths, .. } => {
                 let parts = paths
                     .iter()
                     .map(|(access, path)| policy.catalog.analyze_file(path, *access, &context));
-                Ok(Analysis {
-                    parts: parts.collect(),
-                })
+                Ok(Analysis { parts: parts.collect() })
             }
         }
     }
@@ -139,12 +128,7 @@ impl Site {
         if (decision.confined || !decision.hidden.is_empty()) && !confine::is_available(&policy) {
             decision = policy.decide(&analysis, false);
         }
-        Ok(Case {
-            call,
-            policy,
-            analysis,
-            decision,
-        })
+        Ok(Case { call, policy, analysis, decision })
     }
 }
 
@@ -154,11 +138,7 @@ pub fn agent_started_by(part: &Part) -> Option<Agent> {
 }
 
 fn interactive_shell(argv: &[String]) -> Part {
-    let words = argv
-        .iter()
-        .cloned()
-        .map(crate::shell::Word::Known)
-        .collect();
+    let words = argv.iter().cloned().map(crate::shell::Word::Known).collect();
     let mut part = Part::new(
         Kind::Invocation,
         words,
@@ -170,11 +150,7 @@ fn interactive_shell(argv: &[String]) -> Part {
 }
 
 pub fn absolute(cwd: &Path, path: PathBuf) -> PathBuf {
-    if path.is_absolute() {
-        path
-    } else {
-        cwd.join(path).components().collect()
-    }
+    if path.is_absolute() { path } else { cwd.join(path).components().collect() }
 }
 
 impl Call<'_> {
@@ -185,9 +161,7 @@ impl Call<'_> {
                 Cow::Borrowed(text)
             }
             Subject::Command(Command::Text { text, arguments }) => shell_words::join(
-                ["sh", "-c", text]
-                    .into_iter()
-                    .chain(arguments.iter().map(String::as_str)),
+                ["sh", "-c", text].into_iter().chain(arguments.iter().map(String::as_str)),
             )
             .into(),
             Subject::Command(Command::Argv { argv, .. }) | Subject::InteractiveShell(argv) => {

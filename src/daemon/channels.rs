@@ -65,11 +65,7 @@ impl Channels {
     }
 
     pub fn health(&self) -> Vec<Health> {
-        self.running
-            .lock()
-            .iter()
-            .map(|(kind, running)| health(*kind, running.report()))
-            .collect()
+        self.running.lock().iter().map(|(kind, running)| health(*kind, running.report())).collect()
     }
 
     pub fn control(&self, gate: &Gate, control: ChannelsControl) -> Result<serde_json::Value> {
@@ -93,12 +89,7 @@ impl Channels {
         };
         let report = running.report();
         Ok(match stored.state {
-            State::Open
-                if running
-                    .channel
-                    .as_ref()
-                    .is_ok_and(|channel| channel.shows(id)) =>
-            {
+            State::Open if running.channel.as_ref().is_ok_and(|channel| channel.shows(id)) => {
                 Progress::Shown
             }
             State::Open if report.is_reachable => Progress::Unsent,
@@ -126,20 +117,15 @@ impl Running {
             state: gate.paths.state.clone(),
             runtime: gate.runtime.handle().clone(),
         };
-        Running {
-            channel: setup.clone().and_then(|setup| Channel::start(setup, host)),
-            setup,
-        }
+        Running { channel: setup.clone().and_then(|setup| Channel::start(setup, host)), setup }
     }
 
     fn report(&self) -> Report {
         match &self.channel {
             Ok(channel) => channel.report(),
-            Err(fault) => Report {
-                is_reachable: false,
-                is_connected: false,
-                fault: Some(fault.clone()),
-            },
+            Err(fault) => {
+                Report { is_reachable: false, is_connected: false, fault: Some(fault.clone()) }
+            }
         }
     }
 }
@@ -153,10 +139,7 @@ fn health(kind: Kind, report: Report) -> Health {
     Health {
         name: kind.to_string(),
         ok: report.fault.is_none(),
-        detail: report
-            .fault
-            .as_ref()
-            .map_or(state.to_owned(), |fault| format!("{state}: {fault}")),
+        detail: report.fault.as_ref().map_or(state.to_owned(), |fault| format!("{state}: {fault}")),
         fix: report.fault.and_then(|fault| fault.fix),
     }
 }

@@ -86,26 +86,15 @@ pub fn start(paths: &Paths) -> Result<bool> {
         open_log(paths).with_context(|| format!("cannot open {}", paths.daemon_log().display()))?;
     let log_start = log.metadata()?.len();
     let mut daemon = Command::new(paths::executable("execgate")?);
-    daemon
-        .args(["daemon", "run", "--state"])
-        .arg(&paths.state)
-        .current_dir("/");
+    daemon.args(["daemon", "run", "--state"]).arg(&paths.state).current_dir("/");
     // What the daemon starts must not come back to it through a shim.
     daemon
-        .env(
-            "PATH",
-            std::env::join_paths(Environment(&environment::own()).real_path())?,
-        )
+        .env("PATH", std::env::join_paths(Environment(&environment::own()).real_path())?)
         .env_remove("SHELL");
     if paths.system {
-        daemon
-            .env_clear()
-            .env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        daemon.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
     }
-    daemon
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(log.try_clone()?);
+    daemon.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?);
     let mut daemon = crate::os::spawn::detached(&mut daemon).context("cannot start the daemon")?;
     let started = Instant::now();
     while !is_listening(paths) {
@@ -115,10 +104,7 @@ pub fn start(paths: &Paths) -> Result<bool> {
             let mut said = String::new();
             log.seek(std::io::SeekFrom::Start(log_start))
                 .and_then(|_| log.read_to_string(&mut said))?;
-            bail!(
-                "the daemon did not start: {}",
-                said.trim().trim_start_matches("execgate: ")
-            );
+            bail!("the daemon did not start: {}", said.trim().trim_start_matches("execgate: "));
         }
         std::thread::sleep(POLL);
     }
@@ -141,10 +127,7 @@ pub fn stop(paths: &Paths) -> Result<bool> {
     nix::sys::signal::kill(pid, nix::sys::signal::SIGTERM).context("cannot stop the daemon")?;
     let started = Instant::now();
     while super::is_running(paths) {
-        anyhow::ensure!(
-            started.elapsed() < PATIENCE,
-            "the daemon (pid {pid}) did not stop"
-        );
+        anyhow::ensure!(started.elapsed() < PATIENCE, "the daemon (pid {pid}) did not stop");
         std::thread::sleep(POLL);
     }
     Ok(true)

@@ -86,12 +86,10 @@ impl Gate {
         json: &[u8],
         socket: &UnixStream,
     ) -> Option<Reply> {
-        let answer = serde_json::from_slice(json)
-            .map_err(Into::into)
-            .and_then(|control| {
-                self.authorize(peer, &control)?;
-                account::as_daemon(|| self.control(peer, control, socket))
-            });
+        let answer = serde_json::from_slice(json).map_err(Into::into).and_then(|control| {
+            self.authorize(peer, &control)?;
+            account::as_daemon(|| self.control(peer, control, socket))
+        });
         encode(answer).ok()
     }
 
@@ -104,10 +102,7 @@ impl Gate {
         Ok(match control {
             Control::Status => to_value(self.status()?)?,
             Control::Pending => to_value(
-                self.approvals
-                    .pending()?
-                    .iter()
-                    .try_for_each(|request| send(socket, request))?,
+                self.approvals.pending()?.iter().try_for_each(|request| send(socket, request))?,
             )?,
             Control::MayOperate => Value::Null,
             Control::Answer { id, answer } => to_value(self.approvals.answer(
@@ -117,12 +112,7 @@ impl Gate {
             )?)?,
             Control::Watch => to_value(self.watch(socket)?)?,
             Control::Shims(pin) => to_value(self.shim_folders.provide(pin)?)?,
-            Control::Run {
-                run,
-                scope,
-                home,
-                env,
-            } => {
+            Control::Run { run, scope, home, env } => {
                 let (root, kind, env) = (peer.process.id, Kind::Run(run), Environment(&env));
                 let session =
                     account::as_caller(|| Session::new(root, kind, peer.uid, scope, home, env))?;
@@ -144,27 +134,16 @@ impl Gate {
             Control::Shims(Pin { scope, .. }) | Control::Run { scope, .. } => {
                 self.ensure_permitted(scope)?
             }
-            _ => account::caller()
-                .iter()
-                .try_for_each(system::ensure_approver)?,
+            _ => account::caller().iter().try_for_each(system::ensure_approver)?,
         }
         if matches!(control, Control::Status | Control::Pending | Control::Guard) {
             return Ok(());
         }
         if let Some(standing) = self.sessions.find(&peer.process) {
             let argv = peer.process.arguments().unwrap_or_default();
-            let argv = argv
-                .iter()
-                .map(|word| crate::text::from_os(word).into_owned())
-                .collect();
-            let subject = Subject::Command(Command::Argv {
-                argv,
-                program: None,
-            });
-            let (cwd, env) = (
-                peer.process.last_cwd().unwrap_or_default(),
-                Environment(&[]),
-            );
+            let argv = argv.iter().map(|word| crate::text::from_os(word).into_owned()).collect();
+            let subject = Subject::Command(Command::Argv { argv, program: None });
+            let (cwd, env) = (peer.process.last_cwd().unwrap_or_default(), Environment(&[]));
             let call = Call {
                 session: standing.session,
                 subject,
@@ -198,12 +177,7 @@ impl Gate {
             }
             Err(error) => health.push(broken_policy(format!("{error}; commands are refused"))),
         }
-        health.extend(
-            self.channels
-                .health()
-                .into_iter()
-                .chain(self.fleet.health()),
-        );
+        health.extend(self.channels.health().into_iter().chain(self.fleet.health()));
         health.retain(|part| outsider.is_none() || part.name == "policy");
         Ok(Status {
             pid: std::process::id(),
@@ -215,11 +189,7 @@ impl Gate {
                 .sessions
                 .all()
                 .iter()
-                .filter(|session| {
-                    outsider
-                        .as_ref()
-                        .is_none_or(|caller| caller.uid == session.uid)
-                })
+                .filter(|session| outsider.as_ref().is_none_or(|caller| caller.uid == session.uid))
                 .map(|session| session.scope.clone())
                 .collect(),
             health,
@@ -233,13 +203,8 @@ impl Gate {
         self.approvals.attach(&terminal);
         let send = |stored: Option<&Stored>| send(socket, &stored);
         let send_open = || {
-            let open = |request| {
-                send(Some(&Stored {
-                    request,
-                    state: State::Open,
-                    answered_by: None,
-                }))
-            };
+            let open =
+                |request| send(Some(&Stored { request, state: State::Open, answered_by: None }));
             self.approvals.pending()?.into_iter().try_for_each(open)
         };
         // This tells the client that it is attached.
@@ -271,9 +236,7 @@ fn send(socket: &UnixStream, answer: &impl Serialize) -> Result<()> {
 }
 
 fn encode(answer: Result<Value>) -> Result<Reply> {
-    Ok(Reply::Control(serde_json::to_vec(
-        &answer.map_err(|error| format!("{error:#}")),
-    )?))
+    Ok(Reply::Control(serde_json::to_vec(&answer.map_err(|error| format!("{error:#}")))?))
 }
 
 fn broken_policy(detail: String) -> Health {

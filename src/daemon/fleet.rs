@@ -119,10 +119,7 @@ fn follow_as_node(running: &mut Option<Running>, gate: &Arc<Gate>, policy: &Poli
         bail!(NOT_JOINED);
     };
     let login = with_server_of(policy, credentials.login(&folder));
-    if running
-        .as_ref()
-        .is_none_or(|running| running.login != login)
-    {
+    if running.as_ref().is_none_or(|running| running.login != login) {
         let copy = gate.paths.state.join(FLEET_COPY);
         let node = Node::new(
             &credentials,
@@ -132,11 +129,7 @@ fn follow_as_node(running: &mut Option<Running>, gate: &Arc<Gate>, policy: &Poli
             gate.approvals.clone(),
         )?;
         let task = gate.runtime.spawn(node.clone().run());
-        *running = Some(Running {
-            login,
-            role: Role::Node(node),
-            task,
-        });
+        *running = Some(Running { login, role: Role::Node(node), task });
     }
     Ok(())
 }
@@ -156,11 +149,7 @@ fn follow_as_gateway(
         gateway.policy.refresh();
         gateway.admit(&registry)
     };
-    if let Some(Running {
-        login: same,
-        role: Role::Gateway(gateway),
-        ..
-    }) = running
+    if let Some(Running { login: same, role: Role::Gateway(gateway), .. }) = running
         && *same == login
     {
         return refresh(gateway);
@@ -175,24 +164,13 @@ fn follow_as_gateway(
     );
     refresh(&gateway)?;
     let task = gate.runtime.spawn(gateway.clone().run());
-    *running = Some(Running {
-        login,
-        role: Role::Gateway(gateway),
-        task,
-    });
+    *running = Some(Running { login, role: Role::Gateway(gateway), task });
     Ok(())
 }
 
 fn with_server_of(policy: &Policy, login: Login) -> Login {
-    let server = policy
-        .file()
-        .fleet
-        .as_ref()
-        .and_then(|fleet| fleet.server.clone());
-    Login {
-        server: server.unwrap_or(login.server),
-        ..login
-    }
+    let server = policy.file().fleet.as_ref().and_then(|fleet| fleet.server.clone());
+    Login { server: server.unwrap_or(login.server), ..login }
 }
 
 fn reviewer(gate: Arc<Gate>) -> Reviewer {
@@ -214,11 +192,7 @@ impl Gate {
         binding: &str,
     ) -> impl Future<Output = Reviewed> {
         // Scripts are read now, while this thread has only the caller's rights.
-        let packet = case
-            .policy
-            .file()
-            .is_node()
-            .then(|| case.packet(&self.host));
+        let packet = case.policy.file().is_node().then(|| case.packet(&self.host));
         async move {
             let Some(packet) = packet else {
                 return self.review(case).await;
@@ -236,9 +210,8 @@ impl Gate {
 }
 
 fn node_health(node: &Node) -> Vec<Health> {
-    let unshipped = node
-        .unshipped()
-        .map_or_else(|error| error.to_string(), |count| count.to_string());
+    let unshipped =
+        node.unshipped().map_or_else(|error| error.to_string(), |count| count.to_string());
     let policy = match node.policy_version() {
         0 => "no policy has arrived".to_owned(),
         version => format!(
@@ -263,10 +236,9 @@ fn gateway_health(gateway: &Gateway) -> Vec<Health> {
     let nodes = gateway.nodes();
     let count = |state: &str| nodes.iter().filter(|node| node.state == state).count();
     let mut lines = vec![match gateway.connection_fault.get() {
-        Some(fault) => failing(
-            format!("gateway; {fault}"),
-            Some("keep `execgate fleet serve` running"),
-        ),
+        Some(fault) => {
+            failing(format!("gateway; {fault}"), Some("keep `execgate fleet serve` running"))
+        }
         None => working(format!(
             "gateway; nodes: {} online, {} offline",
             count("online"),
@@ -280,20 +252,11 @@ fn gateway_health(gateway: &Gateway) -> Vec<Health> {
 }
 
 fn working(detail: String) -> Health {
-    Health {
-        name: "fleet".to_owned(),
-        ok: true,
-        detail,
-        fix: None,
-    }
+    Health { name: "fleet".to_owned(), ok: true, detail, fix: None }
 }
 
 fn failing(detail: String, fix: Option<&str>) -> Health {
-    Health {
-        ok: false,
-        fix: fix.map(str::to_owned),
-        ..working(detail)
-    }
+    Health { ok: false, fix: fix.map(str::to_owned), ..working(detail) }
 }
 
 fn earlier(rejection: String) -> Health {

@@ -120,11 +120,7 @@ impl Gate {
     fn clean_up(&self) -> Result<()> {
         self.approvals.forget_old_requests()?;
         let policy = self.policies.current(&Default::default())?;
-        self.store.tidy_log(
-            &policy.file().log,
-            crate::store::now(),
-            self.store.shipped_through()?,
-        )
+        self.store.tidy_log(&policy.file().log, crate::store::now(), self.store.shipped_through()?)
     }
 
     /// Brings the chat channels and the fleet into line with the policy. This also keeps the

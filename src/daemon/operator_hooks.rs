@@ -37,28 +37,16 @@ impl Gate {
                 .while_waiting(waiter, run)
                 .unwrap_or_else(|| bail!("the agent stopped waiting"))
                 .err()?;
-            let reason = format!(
-                "the hook {} vetoed it: {}",
-                hook.value.program.display(),
-                veto
-            );
-            Some(Ending::new(
-                Verdict::Deny,
-                Decider::Hook,
-                &hook.source,
-                reason,
-            ))
+            let reason = format!("the hook {} vetoed it: {}", hook.value.program.display(), veto);
+            Some(Ending::new(Verdict::Deny, Decider::Hook, &hook.source, reason))
         })
     }
 
     fn describe(&self, case: &Case) -> String {
         let call = case.call;
         let parts = case.analysis.parts.iter().map(|part| {
-            let words: Vec<_> = part
-                .words
-                .iter()
-                .map(|word| call.masked(word.as_written()))
-                .collect();
+            let words: Vec<_> =
+                part.words.iter().map(|word| call.masked(word.as_written())).collect();
             json!({ "words": words, "class": part.class })
         });
         let request = json!({
@@ -79,11 +67,8 @@ impl Gate {
 
     async fn run_hook(&self, hook: &CommandLine, request: String) -> Result<()> {
         let is_bare_name = hook.program.components().count() == 1;
-        let program = if is_bare_name {
-            hook.program.clone()
-        } else {
-            self.paths.expand(&hook.program)
-        };
+        let program =
+            if is_bare_name { hook.program.clone() } else { self.paths.expand(&hook.program) };
         let mut child = Command::new(program)
             .args(&hook.arguments)
             .stdin(Stdio::piped())
@@ -101,10 +86,7 @@ impl Gate {
         let feed = async move { stdin.write_all(request.as_bytes()).await.ok() };
         let (_, stdout, stderr, status) =
             tokio::join!(feed, start_of(stdout), start_of(stderr), child.wait());
-        match (
-            status?,
-            [stderr, stdout].into_iter().find(|said| !said.is_empty()),
-        ) {
+        match (status?, [stderr, stdout].into_iter().find(|said| !said.is_empty())) {
             (status, _) if status.success() => Ok(()),
             (_, Some(reason)) => bail!("{reason}"),
             (status, None) => bail!("{status}"),
@@ -114,10 +96,7 @@ impl Gate {
 
 async fn start_of(mut output: impl AsyncReadExt + Unpin) -> String {
     let mut start = Vec::new();
-    let _ = (&mut output)
-        .take(LONGEST_REASON)
-        .read_to_end(&mut start)
-        .await;
+    let _ = (&mut output).take(LONGEST_REASON).read_to_end(&mut start).await;
     let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
     String::from_utf8_lossy(&start).trim().to_owned()
 }

@@ -68,11 +68,7 @@ impl Ending {
     /// An ending that runs the command, in confinement where the policy would have.
     pub fn runs(case: &Case, decider: Decider, source: &str) -> Ending {
         let is_confined = case.decision.confined || !case.decision.hidden.is_empty();
-        let verdict = if is_confined {
-            Verdict::Confine
-        } else {
-            Verdict::Allow
-        };
+        let verdict = if is_confined { Verdict::Confine } else { Verdict::Allow };
         Ending::new(verdict, decider, source, &case.decision.reason)
     }
 }
@@ -85,9 +81,7 @@ impl Gate {
         call: &'a Call<'a>,
         waiter: &mut dyn Waiter,
     ) -> Result<Case<'a>, Refusal> {
-        let mut case = self
-            .examine(call)
-            .map_err(|error| self.refuse_for_fault(call, &error))?;
+        let mut case = self.examine(call).map_err(|error| self.refuse_for_fault(call, &error))?;
         let ending = self
             .reach_ending(&mut case, waiter)
             .map_err(|error| self.refuse_for_fault(call, &error))?;
@@ -96,23 +90,14 @@ impl Gate {
         if case.decision.verdict > Verdict::Confine {
             record.rules = self.rules_offered(&case);
         }
-        if let Some(becoming) = call
-            .process
-            .filter(|_| record.verdict.runs() && !case.opens_session())
+        if let Some(becoming) =
+            call.process.filter(|_| record.verdict.runs() && !case.opens_session())
         {
-            let since = if becoming.has_children {
-                next_start_time().unwrap_or(u64::MAX >> 1)
-            } else {
-                0
-            };
-            record.approved = Some(Approved {
-                process: becoming.process.id,
-                since,
-            });
+            let since =
+                if becoming.has_children { next_start_time().unwrap_or(u64::MAX >> 1) } else { 0 };
+            record.approved = Some(Approved { process: becoming.process.id, since });
         }
-        self.store
-            .record(&record)
-            .map_err(|error| Refusal::unrecorded(&record, &error))?;
+        self.store.record(&record).map_err(|error| Refusal::unrecorded(&record, &error))?;
         if !record.verdict.runs() {
             return Err(missing.map_or_else(
                 || Refusal::of(&record),
@@ -137,11 +122,7 @@ impl Gate {
         let look = || {
             let policy = self.policy_for(call)?;
             let analysis = self.site.analyze(call, &policy)?;
-            anyhow::Ok(
-                policy
-                    .second_look(&analysis)
-                    .map(|denial| (analysis.class(), denial)),
-            )
+            anyhow::Ok(policy.second_look(&analysis).map(|denial| (analysis.class(), denial)))
         };
         match look() {
             Ok(None) => Ok(()),
@@ -155,9 +136,7 @@ impl Gate {
     }
 
     pub fn policy_for(&self, call: &Call) -> Result<Arc<Policy>> {
-        self.policies
-            .current(&call.session.scope)
-            .context("the policy has a mistake")
+        self.policies.current(&call.session.scope).context("the policy has a mistake")
     }
 
     pub fn examine<'a>(&self, call: &'a Call<'a>) -> Result<Case<'a>> {
@@ -183,12 +162,9 @@ impl Gate {
         }
         match decision.verdict {
             Verdict::Review | Verdict::Ask => self.settle(case, waiter),
-            verdict => Ok(Ending::new(
-                verdict,
-                Decider::Policy,
-                &decision.source,
-                &decision.reason,
-            )),
+            verdict => {
+                Ok(Ending::new(verdict, Decider::Policy, &decision.source, &decision.reason))
+            }
         }
     }
 
@@ -205,12 +181,7 @@ impl Gate {
         self.refuse(
             call,
             Class::Danger,
-            Ending::new(
-                Verdict::Deny,
-                Decider::Gate,
-                "execgate",
-                format!("{error:#}"),
-            ),
+            Ending::new(Verdict::Deny, Decider::Gate, "execgate", format!("{error:#}")),
         )
     }
 
@@ -237,10 +208,9 @@ impl Gate {
             reason: call.masked(&ending.reason),
             request: ending.request,
             waited_ms: ending.waited.as_millis().try_into().unwrap_or(u32::MAX),
-            review: ending.review.map(|review| ReviewRecord {
-                reason: call.masked(&review.reason),
-                ..review
-            }),
+            review: ending
+                .review
+                .map(|review| ReviewRecord { reason: call.masked(&review.reason), ..review }),
             rules: Vec::new(),
             approved: None,
         }
@@ -249,9 +219,7 @@ impl Gate {
     /// The rules that `allow-always` would save, unless one would hold a secret.
     pub fn rules_offered(&self, case: &Case) -> Vec<crate::policy::file::RuleSpec> {
         let rules = rules_to_save(&case.policy, &case.analysis, &case.decision);
-        let is_clean = rules
-            .iter()
-            .all(|rule| case.call.masked(&rule.pattern) == rule.pattern);
+        let is_clean = rules.iter().all(|rule| case.call.masked(&rule.pattern) == rule.pattern);
         if is_clean { rules } else { Vec::new() }
     }
 
@@ -285,17 +253,13 @@ fn missing_program<'a>(case: &'a Case) -> Option<&'a str> {
         return None;
     }
     let parts = case.analysis.parts.iter().zip(&case.decision.rulings);
-    let mut misses = parts
-        .filter(|(part, _)| part.class > Class::Read)
-        .map(|(part, _)| part)
-        .peekable();
+    let mut misses =
+        parts.filter(|(part, _)| part.class > Class::Read).map(|(part, _)| part).peekable();
     let first = *misses.peek()?;
     let is_missing = |part: &crate::catalog::Part| {
         part.program == Program::Missing && part.class < Class::Danger
     };
-    misses
-        .all(is_missing)
-        .then(|| first.words.first().map(Word::as_written))?
+    misses.all(is_missing).then(|| first.words.first().map(Word::as_written))?
 }
 
 /// The programs of a line with `&`, where all their words are known.
@@ -303,12 +267,7 @@ pub(super) fn background_calls(case: &Case) -> Vec<Vec<String>> {
     let Subject::Command(Command::Text { text, .. }) = &case.call.subject else {
         return Vec::new();
     };
-    if !text
-        .replace("&&", "")
-        .replace(">&", "")
-        .replace("&>", "")
-        .contains('&')
-    {
+    if !text.replace("&&", "").replace(">&", "").replace("&>", "").contains('&') {
         return Vec::new();
     }
     let known = |word: &Word| matches!(word, Word::Known(_)).then(|| word.as_written().to_owned());
@@ -317,7 +276,5 @@ pub(super) fn background_calls(case: &Case) -> Vec<Vec<String>> {
         .parts
         .iter()
         .filter(|part| matches!(part.kind, Kind::Invocation | Kind::Wrapper));
-    programs
-        .filter_map(|part| part.words.iter().map(known).collect())
-        .collect()
+    programs.filter_map(|part| part.words.iter().map(known).collect()).collect()
 }

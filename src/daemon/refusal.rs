@@ -55,9 +55,7 @@ impl Refusal {
         };
         Refusal {
             question,
-            ..Refusal::refused(format!(
-                "refused: {command}\nWhy: {reason} ({source}).\n{advice}"
-            ))
+            ..Refusal::refused(format!("refused: {command}\nWhy: {reason} ({source}).\n{advice}"))
         }
     }
 
@@ -76,21 +74,11 @@ impl Refusal {
             shortened(program),
             visible_line(&path.to_string_lossy())
         );
-        Refusal {
-            status: wire::NOT_FOUND,
-            message,
-            request: None,
-            question: None,
-        }
+        Refusal { status: wire::NOT_FOUND, message, request: None, question: None }
     }
 
     pub fn refused(message: String) -> Refusal {
-        Refusal {
-            status: wire::REFUSED,
-            message,
-            request: None,
-            question: None,
-        }
+        Refusal { status: wire::REFUSED, message, request: None, question: None }
     }
 }
 
@@ -102,13 +90,5 @@ impl From<Refusal> for Reply {
 
 fn shortened(command: &str) -> String {
     let start = &command[..command.floor_char_boundary(LONGEST_COMMAND)];
-    format!(
-        "{}{}",
-        visible_line(start),
-        if start.len() < command.len() {
-            "…"
-        } else {
-            ""
-        }
-    )
+    format!("{}{}", visible_line(start), if start.len() < command.len() { "…" } else { "" })
 }

@@ -43,10 +43,8 @@ pub fn run(mut paths: Paths) -> Result<()> {
     crate::os::spawn::raise_descriptor_limit();
     let gate = Gate::open(paths)?;
     let _context = gate.runtime.enter();
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listener = listen(&gate.paths)
         .with_context(|| format!("cannot listen in {}", gate.paths.state.display()))?;
     Arc::new(Server {
@@ -99,25 +97,18 @@ fn lock(paths: &Paths) -> Result<File> {
 /// The lock is held, so any socket that is there is stale.
 fn listen(paths: &Paths) -> io::Result<UnixListener> {
     let link = paths.state.join(place::SOCKET);
-    let runtime = paths
-        .runtime
-        .as_ref()
-        .filter(|folder| create_private_folder(folder).is_ok());
+    let runtime = paths.runtime.as_ref().filter(|folder| create_private_folder(folder).is_ok());
     let (folder, name) = match runtime {
         // Gates with different homes can share a runtime folder.
-        Some(folder) => (
-            folder,
-            blake3::hash(link.as_os_str().as_encoded_bytes()).to_hex()[..12].to_owned(),
-        ),
+        Some(folder) => {
+            (folder, blake3::hash(link.as_os_str().as_encoded_bytes()).to_hex()[..12].to_owned())
+        }
         None => (&paths.state, place::SOCKET.to_owned()),
     };
     let socket = folder.join(&name);
     let _ = (fs::remove_file(&link), fs::remove_file(&socket));
     let listener = place::at_socket(folder, &name, |path| UnixListener::bind(path))?;
-    fs::set_permissions(
-        &socket,
-        Permissions::from_mode(if paths.system { 0o666 } else { 0o600 }),
-    )?;
+    fs::set_permissions(&socket, Permissions::from_mode(if paths.system { 0o666 } else { 0o600 }))?;
     if socket != link {
         symlink(&socket, &link)?;
     }
@@ -160,10 +151,9 @@ impl Server {
             };
             let was_last = self.idle.fetch_sub(1, SeqCst) == 1;
             let reply = match was_last.then(|| self.add_thread()) {
-                Some(Err(error)) => Some(Reply::failure(
-                    REFUSED,
-                    format_args!("nothing was run: {error}"),
-                )),
+                Some(Err(error)) => {
+                    Some(Reply::failure(REFUSED, format_args!("nothing was run: {error}")))
+                }
                 _ => {
                     catch_unwind(AssertUnwindSafe(|| serve(&self, &socket))).unwrap_or_else(|_| {
                         Some(Reply::failure(
@@ -178,9 +168,7 @@ impl Server {
             }
             if self
                 .idle
-                .fetch_update(SeqCst, SeqCst, |idle| {
-                    (idle < SPARE_THREADS).then_some(idle + 1)
-                })
+                .fetch_update(SeqCst, SeqCst, |idle| (idle < SPARE_THREADS).then_some(idle + 1))
                 .is_err()
             {
                 self.threads.fetch_sub(1, SeqCst);
@@ -212,10 +200,7 @@ impl Drop for Seat<'_> {
 
 fn serve(server: &Server, mut socket: &UnixStream) -> Option<Reply> {
     let refuse = |why: &dyn std::fmt::Display| {
-        Some(Reply::failure(
-            REFUSED,
-            format_args!("nothing was run: {why}"),
-        ))
+        Some(Reply::failure(REFUSED, format_args!("nothing was run: {why}")))
     };
     // The client is still writing, so this costs it no time.
     let (gate, peer) = (&server.gate, Peer::of(socket));
@@ -226,10 +211,7 @@ fn serve(server: &Server, mut socket: &UnixStream) -> Option<Reply> {
             "this account has {MAX_CONNECTIONS_PER_ACCOUNT} connections open already"
         ));
     };
-    let request = match frame::read(BufReader::new(Impatient {
-        socket,
-        since: Instant::now(),
-    })) {
+    let request = match frame::read(BufReader::new(Impatient { socket, since: Instant::now() })) {
         Ok(request) => request,
         Err(error) if error.kind() == ErrorKind::InvalidData => return refuse(&error),
         Err(_) => return None,
@@ -264,9 +246,7 @@ struct Impatient<'a> {
 
 impl Read for Impatient<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = CLIENT_PATIENCE
-            .checked_sub(self.since.elapsed())
-            .ok_or(ErrorKind::TimedOut)?;
+        let left = CLIENT_PATIENCE.checked_sub(self.since.elapsed()).ok_or(ErrorKind::TimedOut)?;
         self.socket.set_read_timeout(Some(left))?;
         self.socket.read(buffer)
     }

@@ -54,20 +54,9 @@ impl Session {
         env: Environment,
     ) -> anyhow::Result<Session> {
         let (id, temporary) = (crate::approval::new_id()?, temporary_folders(env, &home));
-        let mut session = Session {
-            id,
-            root,
-            kind,
-            uid,
-            scope,
-            home,
-            temporary,
-            baseline: FxHashSet::default(),
-        };
-        session.baseline = env
-            .entries()
-            .map(|entry| session.fingerprint(entry))
-            .collect();
+        let mut session =
+            Session { id, root, kind, uid, scope, home, temporary, baseline: FxHashSet::default() };
+        session.baseline = env.entries().map(|entry| session.fingerprint(entry)).collect();
         Ok(session)
     }
 
@@ -95,25 +84,15 @@ impl Session {
 
     /// The variables that differ from the agent's own. `PATH` counts through what it resolves to.
     pub fn changed_variables(&self, env: Environment) -> Vec<(String, String)> {
-        let changed = env
-            .entries()
-            .filter(|entry| !self.baseline.contains(&self.fingerprint(entry)));
-        let is_bookkeeping = |name: &[u8]| {
-            matches!(
-                name,
-                b"PATH" | b"SHELL" | b"PWD" | b"OLDPWD" | b"SHLVL" | b"_"
-            )
-        };
-        (changed
-            .filter_map(split_entry)
-            .filter(|(name, _)| !is_bookkeeping(name)))
-        .map(|(name, value)| {
-            (
-                text::from_bytes(name).into_owned(),
-                text::from_bytes(value).into_owned(),
-            )
-        })
-        .collect()
+        let changed =
+            env.entries().filter(|entry| !self.baseline.contains(&self.fingerprint(entry)));
+        let is_bookkeeping =
+            |name: &[u8]| matches!(name, b"PATH" | b"SHELL" | b"PWD" | b"OLDPWD" | b"SHLVL" | b"_");
+        (changed.filter_map(split_entry).filter(|(name, _)| !is_bookkeeping(name)))
+            .map(|(name, value)| {
+                (text::from_bytes(name).into_owned(), text::from_bytes(value).into_owned())
+            })
+            .collect()
     }
 
     fn fingerprint(&self, entry: &[u8]) -> u64 {

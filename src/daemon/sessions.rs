@@ -77,9 +77,7 @@ impl Sessions {
                 .get(&session)
                 .filter(|session| !session.is_guarded() && approved.process.is_alive())
             {
-                known
-                    .approved
-                    .insert(approved.process, (approved.since, session.clone()));
+                known.approved.insert(approved.process, (approved.since, session.clone()));
             }
         }
         let (own_uid, home) = (nix::unistd::geteuid().as_raw(), paths.home.clone());
@@ -139,17 +137,11 @@ impl Sessions {
                 .get(&process.id)
                 .filter(|(since, _)| child_start.is_none_or(|start| start >= *since));
             if let Some((_, session)) = approved {
-                return Some(Standing {
-                    session: session.clone(),
-                    is_approved: true,
-                });
+                return Some(Standing { session: session.clone(), is_approved: true });
             }
             let caller = || known.callers.get(&(process.id, folder?.to_owned()));
             if let Some(session) = known.roots.get(&process.id).or_else(caller) {
-                return Some(Standing {
-                    session: session.clone(),
-                    is_approved: false,
-                });
+                return Some(Standing { session: session.clone(), is_approved: false });
             }
             drop(known);
             if child_start.is_some() && folder.is_some() && !is_go_between(&process) {
@@ -175,28 +167,14 @@ impl Sessions {
                     Some(_) => caller.environment().unwrap_or_default(),
                     None => environment::own(),
                 };
-                (
-                    caller,
-                    Kind::Caller(folder.to_owned()),
-                    folder.to_owned(),
-                    env,
-                )
+                (caller, Kind::Caller(folder.to_owned()), folder.to_owned(), env)
             }
         };
         let pin = self.pin_of(&folder, peer)?.unwrap_or_default();
-        let scope = Scope {
-            agent: pin.scope.agent.or_else(|| Some(root.name.clone())),
-            ..pin.scope
-        };
-        let own_home = || {
-            self.system_state
-                .as_ref()
-                .and_then(|_| system::home_of(peer.uid))
-        };
-        let home = pin
-            .home
-            .or_else(own_home)
-            .unwrap_or_else(|| self.home.clone());
+        let scope =
+            Scope { agent: pin.scope.agent.or_else(|| Some(root.name.clone())), ..pin.scope };
+        let own_home = || self.system_state.as_ref().and_then(|_| system::home_of(peer.uid));
+        let home = pin.home.or_else(own_home).unwrap_or_else(|| self.home.clone());
         Session::new(root.id, kind, peer.uid, scope, home, Environment(&env))
     }
 
@@ -226,10 +204,7 @@ impl Sessions {
     }
 
     pub fn confirm(&self, approved: Approved, session: &Arc<Session>) {
-        self.known
-            .lock()
-            .approved
-            .insert(approved.process, (approved.since, session.clone()));
+        self.known.lock().approved.insert(approved.process, (approved.since, session.clone()));
     }
 
     pub fn expect_background(&self, group: i32, calls: Vec<Vec<String>>, session: &Arc<Session>) {
@@ -239,18 +214,13 @@ impl Sessions {
             session: session.clone(),
             approved: Instant::now(),
         };
-        self.known
-            .lock()
-            .background
-            .extend(calls.into_iter().map(job));
+        self.known.lock().background.extend(calls.into_iter().map(job));
     }
 
     /// The session whose approved line was to start exactly this, in this process group, once.
     pub fn claim_background(&self, process: &Process, argv: &[String]) -> Option<Arc<Session>> {
         let jobs = &mut self.known.lock().background;
-        let index = jobs
-            .iter()
-            .position(|job| job.group == process.group && job.argv == argv)?;
+        let index = jobs.iter().position(|job| job.group == process.group && job.argv == argv)?;
         Some(jobs.swap_remove(index).session)
     }
 
@@ -265,42 +235,24 @@ impl Sessions {
 
     pub fn all(&self) -> Vec<Arc<Session>> {
         let known = self.known.lock();
-        known
-            .roots
-            .values()
-            .chain(known.callers.values())
-            .cloned()
-            .collect()
+        known.roots.values().chain(known.callers.values()).cloned().collect()
     }
 
     pub fn forget_ended(&self) -> rusqlite::Result<()> {
         self.promises.forget_ended();
         let processes: Vec<ProcessId> = {
             let known = self.known.lock();
-            known
-                .approved
-                .keys()
-                .chain(known.last_exec.keys())
-                .copied()
-                .collect()
+            known.approved.keys().chain(known.last_exec.keys()).copied().collect()
         };
-        let ended: Vec<_> = processes
-            .into_iter()
-            .filter(|process| !process.is_alive())
-            .collect();
-        let ended_sessions: Vec<_> = self
-            .all()
-            .into_iter()
-            .filter(|session| !session.root.is_alive())
-            .collect();
+        let ended: Vec<_> = processes.into_iter().filter(|process| !process.is_alive()).collect();
+        let ended_sessions: Vec<_> =
+            self.all().into_iter().filter(|session| !session.root.is_alive()).collect();
         let mut known = self.known.lock();
         for process in &ended {
             known.approved.remove(process);
             known.last_exec.remove(process);
         }
-        known
-            .background
-            .retain(|job| job.approved.elapsed() < BACKGROUND_WINDOW);
+        known.background.retain(|job| job.approved.elapsed() < BACKGROUND_WINDOW);
         for session in &ended_sessions {
             match &session.kind {
                 Kind::Caller(folder) => known.callers.remove(&(session.root, folder.clone())),
@@ -308,9 +260,7 @@ impl Sessions {
             };
         }
         drop(known);
-        ended_sessions
-            .iter()
-            .try_for_each(|session| self.store.forget_session(&session.id))
+        ended_sessions.iter().try_for_each(|session| self.store.forget_session(&session.id))
     }
 }
 
@@ -318,9 +268,9 @@ impl Known {
     fn add(&mut self, session: Session) -> Arc<Session> {
         let session = Arc::new(session);
         match &session.kind {
-            Kind::Caller(folder) => self
-                .callers
-                .insert((session.root, folder.clone()), session.clone()),
+            Kind::Caller(folder) => {
+                self.callers.insert((session.root, folder.clone()), session.clone())
+            }
             Kind::Run(_) | Kind::Agent => self.roots.insert(session.root, session.clone()),
         };
         session
@@ -331,14 +281,9 @@ impl Known {
 pub fn is_go_between(process: &Process) -> bool {
     let has_command_text = || {
         let arguments = process.arguments().unwrap_or_default();
-        let argv: Vec<String> = arguments
-            .iter()
-            .map(|word| word.to_string_lossy().into_owned())
-            .collect();
-        matches!(
-            super::shell_call::read(&argv),
-            super::shell_call::ShellCall::Text { .. }
-        )
+        let argv: Vec<String> =
+            arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        matches!(super::shell_call::read(&argv), super::shell_call::ShellCall::Text { .. })
     };
     matches!(process.name.as_str(), "timeout" | "xargs" | "setsid")
         || (is_shell_name(&process.name) && has_command_text())

@@ -47,17 +47,10 @@ impl Gate {
             }
             review = Some(reviewed.record);
         }
-        let wait = case
-            .policy
-            .wait()
-            .min(case.call.patience.unwrap_or(Duration::MAX));
+        let wait = case.policy.wait().min(case.call.patience.unwrap_or(Duration::MAX));
         let asked = Instant::now();
         let ending = self.ask_person(case, &binding, review.as_ref(), started + wait, waiter)?;
-        Ok(Ending {
-            review,
-            waited: asked.elapsed(),
-            ..ending
-        })
+        Ok(Ending { review, waited: asked.elapsed(), ..ending })
     }
 
     fn ask_person(
@@ -76,24 +69,14 @@ impl Gate {
         let reason = case.decision.reason.clone();
         let source = case.decision.source.clone();
         let unanswered = |review: Option<&String>| {
-            let review = review
-                .map(|review| format!("; reviewer: {review}"))
-                .unwrap_or_default();
-            Ending::new(
-                Verdict::Ask,
-                Decider::Fallback,
-                &source,
-                format!("{reason}{review}"),
-            )
+            let review = review.map(|review| format!("; reviewer: {review}")).unwrap_or_default();
+            Ending::new(Verdict::Ask, Decider::Fallback, &source, format!("{reason}{review}"))
         };
         if waiter.has_own_prompt() && self.approvals.reachable().is_empty() {
             return Ok(unanswered(review.map(|review| &review.reason)));
         }
         loop {
-            let mut ticket = match self
-                .approvals
-                .raise(self.request_for(case, binding, review)?)?
-            {
+            let mut ticket = match self.approvals.raise(self.request_for(case, binding, review)?)? {
                 Raised::Granted(grant) => {
                     return self.unless_changed(case, binding, granted(case, grant));
                 }
@@ -116,10 +99,7 @@ impl Gate {
                         return self.unless_changed(case, binding, ending);
                     }
                 }
-                return Ok(Ending {
-                    request,
-                    ..unanswered(ticket.request.review.as_ref())
-                });
+                return Ok(Ending { request, ..unanswered(ticket.request.review.as_ref()) });
             };
             let by = closed.answered_by.as_deref().unwrap_or(&fallback);
             let ending = match closed.state {
@@ -218,10 +198,7 @@ impl Gate {
         let call = case.call;
         let command = match &call.subject {
             Subject::Command(command) => command.clone(),
-            _ => Command::Text {
-                text: call.text().into_owned(),
-                arguments: Vec::new(),
-            },
+            _ => Command::Text { text: call.text().into_owned(), arguments: Vec::new() },
         };
         approval::bind(
             &command,
@@ -262,12 +239,8 @@ impl Gate {
 impl Case<'_> {
     /// What the parts that are more than reads would do, worst first and masked.
     pub fn effects(&self) -> Vec<String> {
-        let mut parts: Vec<_> = self
-            .analysis
-            .parts
-            .iter()
-            .filter(|part| part.class > Class::Read)
-            .collect();
+        let mut parts: Vec<_> =
+            self.analysis.parts.iter().filter(|part| part.class > Class::Read).collect();
         parts.sort_by_key(|part| std::cmp::Reverse(part.class));
         let mut effects = Vec::new();
         for effect in parts
@@ -288,8 +261,5 @@ impl Case<'_> {
 }
 
 fn granted(case: &Case, grant: Grant) -> Ending {
-    Ending {
-        request: Some(grant.request),
-        ..Ending::runs(case, Decider::Person, &grant.by)
-    }
+    Ending { request: Some(grant.request), ..Ending::runs(case, Decider::Person, &grant.by) }
 }

@@ -2,26 +2,15 @@
 
 /// Single-letter options that change neither what the text means nor where commands come from.
 const PLAIN_FLAGS: &str = "celuxvfih";
-const PLAIN_LONG_OPTIONS: &[&str] = &[
-    "--login",
-    "--noprofile",
-    "--norc",
-    "--noediting",
-    "--posix",
-    "--no-rcs",
-    "--verbose",
-];
-const PLAIN_SET_OPTIONS: &[&str] = &[
-    "errexit", "nounset", "pipefail", "xtrace", "verbose", "noglob",
-];
+const PLAIN_LONG_OPTIONS: &[&str] =
+    &["--login", "--noprofile", "--norc", "--noediting", "--posix", "--no-rcs", "--verbose"];
+const PLAIN_SET_OPTIONS: &[&str] =
+    &["errexit", "nounset", "pipefail", "xtrace", "verbose", "noglob"];
 
 #[derive(Debug, PartialEq)]
 pub enum ShellCall<'a> {
     /// `-c TEXT`, where `arguments` are `$0`, `$1` and so on, and TEXT is `argv[index]`.
-    Text {
-        index: usize,
-        arguments: &'a [String],
-    },
+    Text { index: usize, arguments: &'a [String] },
     /// No text and no script: commands come from standard input.
     Reader,
     /// A script, or options that the catalogue has to judge.
@@ -52,10 +41,7 @@ pub fn read(argv: &[String]) -> ShellCall<'_> {
         }
     }
     match (has_text, argv.get(index)) {
-        (true, Some(_)) => ShellCall::Text {
-            index,
-            arguments: &argv[index + 1..],
-        },
+        (true, Some(_)) => ShellCall::Text { index, arguments: &argv[index + 1..] },
         (false, None) => ShellCall::Reader,
         _ => ShellCall::Other,
     }

@@ -72,11 +72,8 @@ struct Links {
 impl ShimFolders {
     pub fn restore(paths: &Paths) -> Result<ShimFolders> {
         let root = paths.state.join(place::SHIMS);
-        let existing = fs::read_dir(&root)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
+        let existing =
+            fs::read_dir(&root).into_iter().flatten().flatten().map(|entry| entry.path());
         let folders = existing
             .filter_map(|folder| Some((folder.clone(), Pinned::read(&folder).ok()??)))
             .collect();
@@ -116,10 +113,7 @@ impl ShimFolders {
             links.shim.display()
         );
         let uid = |pinned: &Pinned| pinned.account.as_ref().map(|account| account.uid);
-        let own = links
-            .folders
-            .values()
-            .filter(|other| uid(other) == uid(&pinned));
+        let own = links.folders.values().filter(|other| uid(other) == uid(&pinned));
         let has_room = own.count() < MAX_FOLDERS || links.folders.contains_key(&folder);
         ensure!(
             has_room,
@@ -164,11 +158,7 @@ impl Links {
     fn refresh(&mut self) -> Vec<PathBuf> {
         let sources: HashSet<Source> = (self.folders.values())
             .flat_map(|pinned| {
-                pinned
-                    .pin
-                    .path
-                    .iter()
-                    .map(|it| (it.clone(), pinned.account.clone()))
+                pinned.pin.path.iter().map(|it| (it.clone(), pinned.account.clone()))
             })
             .collect();
         let mut changed = Vec::new();
@@ -181,13 +171,11 @@ impl Links {
                 changed.push(source.0);
             }
         }
-        for (folder, pinned) in self.folders.iter().filter(|(_, pinned)| {
-            pinned
-                .pin
-                .path
-                .iter()
-                .any(|source| changed.contains(source))
-        }) {
+        for (folder, pinned) in self
+            .folders
+            .iter()
+            .filter(|(_, pinned)| pinned.pin.path.iter().any(|source| changed.contains(source)))
+        {
             if let Err(error) = self.update(folder, pinned) {
                 tracing::warn!("cannot update the shims in {}: {error}", folder.display());
             }
@@ -226,8 +214,6 @@ impl Links {
                 fs::remove_file(link.path())?;
             }
         }
-        wanted
-            .iter()
-            .try_for_each(|name| symlink(&self.shim, folder.join(name)))
+        wanted.iter().try_for_each(|name| symlink(&self.shim, folder.join(name)))
     }
 }

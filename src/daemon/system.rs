@@ -63,10 +63,7 @@ impl Gate {
         if self.paths.system {
             return Ok(Some(Account::of_peer(peer, socket)?));
         }
-        ensure!(
-            peer.uid == self.sessions.own_uid,
-            "this gate belongs to another user"
-        );
+        ensure!(peer.uid == self.sessions.own_uid, "this gate belongs to another user");
         Ok(None)
     }
 
@@ -83,10 +80,7 @@ impl Gate {
         let Some(wanted) = scope.mode else {
             return Ok(());
         };
-        let unchosen = Scope {
-            mode: None,
-            ..scope.clone()
-        };
+        let unchosen = Scope { mode: None, ..scope.clone() };
         let mode = &self.policies.current(&unchosen)?.mode;
         ensure!(
             wanted <= mode.value,

@@ -43,10 +43,7 @@ impl Credentials {
     /// Those of this host, if it has joined a fleet.
     pub fn load(folder: &Path) -> Result<Option<Credentials>> {
         let file = folder.join(FILE);
-        let parsed = super::read(&file)?
-            .as_deref()
-            .map(Credentials::parse)
-            .transpose();
+        let parsed = super::read(&file)?.as_deref().map(Credentials::parse).transpose();
         parsed.with_context(|| format!("cannot use {}", file.display()))
     }
 

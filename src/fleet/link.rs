@@ -38,10 +38,7 @@ pub struct Link {
 impl Link {
     pub async fn send(&self, subject: &str, value: &impl Serialize) -> Result<()> {
         let sealed = self.seal(subject, value)?;
-        Ok(self
-            .client
-            .publish(subject.to_owned(), sealed.into())
-            .await?)
+        Ok(self.client.publish(subject.to_owned(), sealed.into()).await?)
     }
 
     pub fn seal(&self, subject: &str, value: &impl Serialize) -> Result<Vec<u8>> {

@@ -95,9 +95,8 @@ pub fn seal(key: &KeyPair, subject: &str, value: &impl Serialize) -> Result<Vec<
 }
 
 pub fn open<T: DeserializeOwned>(key: &KeyPair, subject: &str, sealed: &[u8]) -> Result<T> {
-    let (signature, body) = sealed
-        .split_at_checked(SIGNATURE_LENGTH)
-        .context("it has no signature")?;
+    let (signature, body) =
+        sealed.split_at_checked(SIGNATURE_LENGTH).context("it has no signature")?;
     key.verify(&signed(subject, body), signature)
         .map_err(|_| anyhow!("its signature does not fit its content, sender and subject"))?;
     serde_json::from_slice(body).context("it is from another version of execgate")

@@ -45,9 +45,7 @@ pub fn create_policy_file(file: &Path, text: &str) -> Result<()> {
 fn read(file: &Path) -> Result<Option<String>> {
     match fs::read_to_string(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        text => text
-            .map(Some)
-            .with_context(|| format!("cannot read {}", file.display())),
+        text => text.map(Some).with_context(|| format!("cannot read {}", file.display())),
     }
 }
 

@@ -42,13 +42,7 @@ impl Registry {
         }
         server::make_certificates(folder)?;
         let (seed, nodes) = (KeyPair::new_user().seed()?, BTreeMap::new());
-        Registry {
-            address,
-            listen,
-            seed,
-            nodes,
-        }
-        .save(folder)
+        Registry { address, listen, seed, nodes }.save(folder)
     }
 
     /// Applies `change`, and writes the server's configuration to match. Changes take turns.
@@ -97,9 +91,7 @@ impl Registry {
 
     /// The names and public keys of the nodes that are not revoked.
     pub fn admitted(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.nodes
-            .iter()
-            .filter_map(|(node, key)| Some((node.as_str(), key.as_deref()?)))
+        self.nodes.iter().filter_map(|(node, key)| Some((node.as_str(), key.as_deref()?)))
     }
 
     pub fn key(&self) -> Result<KeyPair> {

@@ -29,9 +29,7 @@ fn configuration_file(folder: &Path) -> PathBuf {
 pub(super) fn make_certificates(folder: &Path) -> Result<()> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    authority
-        .distinguished_name
-        .push(DnType::CommonName, "execgate fleet authority");
+    authority.distinguished_name.push(DnType::CommonName, "execgate fleet authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
     let key = KeyPair::generate()?;
     let certificate =
@@ -53,9 +51,7 @@ pub(super) fn configure(folder: &Path, registry: &Registry) -> Result<()> {
             },
         })
     }));
-    let folder_name = folder
-        .to_str()
-        .context("the state folder's name is not UTF-8")?;
+    let folder_name = folder.to_str().context("the state folder's name is not UTF-8")?;
     let file = |name: &str| format!("{folder_name}/{name}");
     let configuration = json!({
         "listen": registry.listen,
@@ -86,11 +82,7 @@ pub fn command(folder: &Path) -> Result<Command> {
 
 /// The server's process, if it runs. The number in its file may have passed to another program.
 pub fn process(folder: &Path) -> Option<Pid> {
-    let pid = super::read(&folder.join(PID_FILE))
-        .ok()??
-        .trim()
-        .parse()
-        .ok()?;
+    let pid = super::read(&folder.join(PID_FILE)).ok()??.trim().parse().ok()?;
     let arguments = Process::get(pid).ok()?.arguments().ok()?;
     let is_server = arguments.contains(&configuration_file(folder).into());
     is_server.then(|| Pid::from_raw(pid))

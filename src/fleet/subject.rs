@@ -36,9 +36,5 @@ pub fn node_may_publish(node: &str) -> [String; 3] {
 }
 
 pub fn node_may_subscribe(node: &str) -> [String; 3] {
-    [
-        to_node(node),
-        format!("{}.>", inbox(node)),
-        BEACON.to_owned(),
-    ]
+    [to_node(node), format!("{}.>", inbox(node)), BEACON.to_owned()]
 }

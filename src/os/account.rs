@@ -42,10 +42,7 @@ pub fn serving<T>(caller: Option<&Account>, work: impl FnOnce() -> T) -> io::Res
         Some(roles) => roles.daemon,
         None => Account::of_this_thread()?,
     };
-    let _restore = Restore(ROLES.replace(Some(Roles {
-        daemon,
-        caller: caller.clone(),
-    })));
+    let _restore = Restore(ROLES.replace(Some(Roles { daemon, caller: caller.clone() })));
     acting_as(caller, work)
 }
 
@@ -113,13 +110,7 @@ mod system {
                 let (socket, list) = (socket.as_raw_fd(), groups.as_mut_ptr().cast());
                 // SAFETY: `size` is the size of the list.
                 let result = Errno::result(unsafe {
-                    libc::getsockopt(
-                        socket,
-                        libc::SOL_SOCKET,
-                        libc::SO_PEERGROUPS,
-                        list,
-                        &mut size,
-                    )
+                    libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERGROUPS, list, &mut size)
                 });
                 groups.resize(size as usize / size_of::<u32>(), 0);
                 if result != Err(Errno::ERANGE) {

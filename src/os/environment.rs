@@ -11,9 +11,7 @@ pub struct Environment<'a>(pub &'a [u8]);
 
 impl<'a> Environment<'a> {
     pub fn entries(self) -> impl Iterator<Item = &'a [u8]> {
-        self.0
-            .split(|&byte| byte == 0)
-            .filter(|entry| !entry.is_empty())
+        self.0.split(|&byte| byte == 0).filter(|entry| !entry.is_empty())
     }
 
     pub fn pairs(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
@@ -22,8 +20,7 @@ impl<'a> Environment<'a> {
 
     /// The pairs that are valid UTF-8.
     pub fn text_pairs(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.entries()
-            .filter_map(|entry| str::from_utf8(entry).ok()?.split_once('='))
+        self.entries().filter_map(|entry| str::from_utf8(entry).ok()?.split_once('='))
     }
 
     pub fn get(self, name: &str) -> Option<&'a OsStr> {
@@ -34,19 +31,14 @@ impl<'a> Environment<'a> {
     /// The folders of `PATH`, without shim folders.
     pub fn real_path(self) -> Vec<PathBuf> {
         let path = self.get("PATH").unwrap_or("/usr/bin:/bin".as_ref());
-        std::env::split_paths(path)
-            .filter(|folder| !is_shim_folder(folder))
-            .collect()
+        std::env::split_paths(path).filter(|folder| !is_shim_folder(folder)).collect()
     }
 
     /// The shim folder that `PATH` or `SHELL` leads to.
     pub fn shim_folder(self) -> Option<PathBuf> {
-        let shell = self
-            .get("SHELL")
-            .and_then(|shell| Path::new(shell).parent());
+        let shell = self.get("SHELL").and_then(|shell| Path::new(shell).parent());
         let path = std::env::split_paths(self.get("PATH").unwrap_or_default());
-        path.chain(shell.map(Path::to_owned))
-            .find(|folder| is_shim_folder(folder))
+        path.chain(shell.map(Path::to_owned)).find(|folder| is_shim_folder(folder))
     }
 }
 

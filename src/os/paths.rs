@@ -46,10 +46,7 @@ impl Paths {
         }
         let file = state.join(PIN_FILE);
         let pin = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        Ok(Paths {
-            runtime: own.runtime,
-            ..serde_json::from_slice(&pin)?
-        })
+        Ok(Paths { runtime: own.runtime, ..serde_json::from_slice(&pin)? })
     }
 
     fn of_this_user() -> Result<Paths> {
@@ -57,13 +54,7 @@ impl Paths {
         let home = real(directories::BaseDirs::new().context(no_home)?.home_dir());
         if let Some(state) = place::system_state() {
             let (config, state) = (HOST_CONFIG.into(), state.into());
-            return Ok(Paths {
-                home,
-                config,
-                state,
-                runtime: None,
-                system: true,
-            });
+            return Ok(Paths { home, config, state, runtime: None, system: true });
         }
         let folders = place::user_folders().context(no_home)?;
         Ok(Paths {
@@ -106,9 +97,8 @@ impl Paths {
     /// Everything that an agent must not change.
     pub fn gate_files(&self) -> Vec<PathBuf> {
         let folders = [&self.config, &self.state, Path::new(HOST_CONFIG)].map(Path::to_owned);
-        let programs = ["execgate", "execgate-shim", "execgate-sh"]
-            .into_iter()
-            .flat_map(executable);
+        let programs =
+            ["execgate", "execgate-shim", "execgate-sh"].into_iter().flat_map(executable);
         folders
             .into_iter()
             .chain(self.runtime.clone())
@@ -142,11 +132,7 @@ pub fn real(path: &Path) -> PathBuf {
 
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     // There it is root's, and the system's daemon has to get through.
-    let mode = if is_system_config(folder) {
-        0o711
-    } else {
-        0o700
-    };
+    let mode = if is_system_config(folder) { 0o711 } else { 0o700 };
     DirBuilder::new().recursive(true).mode(mode).create(folder)
 }
 
@@ -190,15 +176,10 @@ pub fn replace_file(file: &Path, content: &[u8]) -> io::Result<()> {
 
 /// The git root above `folder`, or `folder` itself. It is never `/`, a home or above a home.
 pub fn workspace_of(folder: &Path, home: &Path) -> Option<PathBuf> {
-    let mut candidates = folder
-        .ancestors()
-        .take_while(|folder| can_be_workspace(folder, home))
-        .peekable();
+    let mut candidates =
+        folder.ancestors().take_while(|folder| can_be_workspace(folder, home)).peekable();
     let own = candidates.peek().copied();
-    candidates
-        .find(|folder| folder.join(".git").exists())
-        .or(own)
-        .map(Path::to_owned)
+    candidates.find(|folder| folder.join(".git").exists()).or(own).map(Path::to_owned)
 }
 
 pub fn can_be_workspace(folder: &Path, home: &Path) -> bool {
@@ -209,14 +190,7 @@ pub fn can_be_workspace(folder: &Path, home: &Path) -> bool {
 
 /// The temporary folders, with `TMPDIR` first. One that would hold the home does not count as `TMPDIR`.
 pub fn temporary_folders(env: Environment, home: &Path) -> Vec<PathBuf> {
-    let own = env
-        .get("TMPDIR")
-        .map(Path::new)
-        .filter(|folder| folder.is_absolute())
-        .map(real);
+    let own = env.get("TMPDIR").map(Path::new).filter(|folder| folder.is_absolute()).map(real);
     let usual = ["/tmp", "/var/tmp"].map(|folder| real(folder.as_ref()));
-    own.filter(|own| !home.starts_with(own) && usual[0] != *own)
-        .into_iter()
-        .chain(usual)
-        .collect()
+    own.filter(|own| !home.starts_with(own) && usual[0] != *own).into_iter().chain(usual).collect()
 }

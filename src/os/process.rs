@@ -44,10 +44,9 @@ impl ProcessId {
         match Process::get(self.pid) {
             Ok(process) => process.id == self,
             // Being out of descriptors says nothing about the process.
-            Err(error) => matches!(
-                error.raw_os_error(),
-                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
-            ),
+            Err(error) => {
+                matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+            }
         }
     }
 }
@@ -59,9 +58,7 @@ impl Process {
 
     /// `None` for the first process, or if the parent has ended and its pid names a newer one.
     pub fn parent(&self) -> Option<Process> {
-        Process::get(self.parent)
-            .ok()
-            .filter(|parent| parent.id.start <= self.id.start)
+        Process::get(self.parent).ok().filter(|parent| parent.id.start <= self.id.start)
     }
 
     /// Every process above this one that is visible, nearest first. Unlike [`Process::lineage`],
@@ -141,11 +138,7 @@ mod system {
         pub fn of(socket: &UnixStream) -> io::Result<Peer> {
             let credentials = getsockopt(socket, sockopt::PeerCredentials)?;
             let process = Process::get(credentials.pid())?;
-            Ok(Peer {
-                process,
-                uid: credentials.uid(),
-                gid: credentials.gid(),
-            })
+            Ok(Peer { process, uid: credentials.uid(), gid: credentials.gid() })
         }
     }
 
@@ -162,24 +155,16 @@ mod system {
 
         pub fn arguments(&self) -> io::Result<Vec<OsString>> {
             let line = fs::read(format!("/proc/{}/cmdline", self.id.pid))?;
-            let words = line
-                .strip_suffix(b"\0")
-                .unwrap_or(&line)
-                .split(|&byte| byte == 0);
-            Ok(words
-                .map(|word| OsString::from_vec(word.to_vec()))
-                .collect())
+            let words = line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0);
+            Ok(words.map(|word| OsString::from_vec(word.to_vec())).collect())
         }
 
         /// The working folder, or where it was before it was deleted.
         pub fn last_cwd(&self) -> io::Result<PathBuf> {
-            let link = fs::read_link(format!("/proc/{}/cwd", self.id.pid))?
-                .into_os_string()
-                .into_vec();
-            Ok(
-                OsString::from_vec(link.strip_suffix(b" (deleted)").unwrap_or(&link).to_vec())
-                    .into(),
-            )
+            let link =
+                fs::read_link(format!("/proc/{}/cwd", self.id.pid))?.into_os_string().into_vec();
+            Ok(OsString::from_vec(link.strip_suffix(b" (deleted)").unwrap_or(&link).to_vec())
+                .into())
         }
     }
 
@@ -189,17 +174,9 @@ mod system {
         let name_end = stat.iter().rposition(|&byte| byte == b')')?;
         let mut fields = str::from_utf8(stat.get(name_end + 2..)?).ok()?.split(' ');
         let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
-        let id = ProcessId {
-            pid,
-            start: fields.nth(16)?.parse().ok()?,
-        };
+        let id = ProcessId { pid, start: fields.nth(16)?.parse().ok()? };
         let name = String::from_utf8_lossy(stat.get(name_start..name_end)?).into_owned();
-        Some(Process {
-            id,
-            parent,
-            group,
-            name,
-        })
+        Some(Process { id, parent, group, name })
     }
 
     /// A start time that no process has yet and every later one reaches. Waits up to 10 ms for it.
@@ -212,10 +189,7 @@ mod system {
 
     /// Tells this boot's process ids from those of an earlier one.
     pub fn boot_id() -> String {
-        fs::read_to_string("/proc/sys/kernel/random/boot_id")
-            .unwrap_or_default()
-            .trim()
-            .to_owned()
+        fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
     }
 }
 
@@ -230,11 +204,7 @@ mod system {
         pub fn of(socket: &UnixStream) -> io::Result<Peer> {
             let (uid, gid) = nix::unistd::getpeereid(socket)?;
             let process = Process::get(getsockopt(socket, sockopt::LocalPeerPid)?)?;
-            Ok(Peer {
-                process,
-                uid: uid.as_raw(),
-                gid: gid.as_raw(),
-            })
+            Ok(Peer { process, uid: uid.as_raw(), gid: gid.as_raw() })
         }
     }
 
@@ -244,35 +214,18 @@ mod system {
             let size = size_of::<libc::proc_bsdinfo>() as i32;
             // SAFETY: the buffer has the size that is passed.
             if unsafe {
-                libc::proc_pidinfo(
-                    pid,
-                    libc::PROC_PIDTBSDINFO,
-                    0,
-                    info.as_mut_ptr().cast(),
-                    size,
-                )
+                libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, info.as_mut_ptr().cast(), size)
             } != size
             {
                 return Err(io::Error::last_os_error());
             }
             // SAFETY: the call filled all of it.
             let info = unsafe { info.assume_init() };
-            let name = info
-                .pbi_comm
-                .iter()
-                .take_while(|&&c| c != 0)
-                .map(|&c| c as u8 as char)
-                .collect();
-            let id = ProcessId {
-                pid,
-                start: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
-            };
-            Ok(Process {
-                id,
-                parent: info.pbi_ppid as i32,
-                group: info.pbi_pgid as i32,
-                name,
-            })
+            let name =
+                info.pbi_comm.iter().take_while(|&&c| c != 0).map(|&c| c as u8 as char).collect();
+            let id =
+                ProcessId { pid, start: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec };
+            Ok(Process { id, parent: info.pbi_ppid as i32, group: info.pbi_pgid as i32, name })
         }
 
         pub fn environment(&self) -> io::Result<Vec<u8>> {
@@ -293,9 +246,8 @@ mod system {
 
     /// A start time that no process has yet and every later one reaches.
     pub fn next_start_time() -> io::Result<u64> {
-        let now: Duration = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .map_err(io::Error::other)?;
+        let now: Duration =
+            SystemTime::now().duration_since(UNIX_EPOCH).map_err(io::Error::other)?;
         Ok(now.as_micros() as u64)
     }
 

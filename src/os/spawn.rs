@@ -56,11 +56,7 @@ pub fn supervised(prepare: impl FnOnce() -> anyhow::Result<Command>) -> anyhow::
         adopt_orphans()?;
         let agent = command.spawn();
         let program = command.get_program().display();
-        supervise(
-            &agent.with_context(|| format!("cannot start {program}"))?,
-            front,
-            reporter,
-        )?;
+        supervise(&agent.with_context(|| format!("cannot start {program}"))?, front, reporter)?;
         std::process::exit(0)
     };
     drop(reporter);
@@ -158,11 +154,8 @@ fn wait(pid: i32, options: i32) -> io::Result<(i32, ExitStatus)> {
 /// Passes on the signals that other processes send here.
 fn pass_signals_to(agent: i32) -> io::Result<()> {
     AGENT.store(agent, Ordering::Relaxed);
-    let action = SigAction::new(
-        SigHandler::SigAction(pass_on),
-        SaFlags::SA_RESTART,
-        SigSet::empty(),
-    );
+    let action =
+        SigAction::new(SigHandler::SigAction(pass_on), SaFlags::SA_RESTART, SigSet::empty());
     use Signal::*;
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCONT] {
         // SAFETY: the handler only reads an atomic and calls `kill`.

@@ -87,10 +87,7 @@ impl Part {
     /// The part as one short line. It is cut only at a space, since half a token escapes the mask.
     pub fn summary(&self) -> String {
         let mut line = String::new();
-        let pieces = self
-            .words
-            .iter()
-            .flat_map(|word| word.as_written().split([' ', '\n']));
+        let pieces = self.words.iter().flat_map(|word| word.as_written().split([' ', '\n']));
         for piece in pieces {
             if line.len() + piece.len() > LONGEST_QUOTE {
                 return line + "…";
@@ -115,12 +112,7 @@ impl Policy {
                 || self.refusers.iter().all(|&other| other == role)
         };
         let always_asks = |section: &Arc<Section>| {
-            section
-                .tools
-                .exec
-                .ask
-                .as_ref()
-                .is_some_and(|ask| *ask.get_ref() == Ask::Always)
+            section.tools.exec.ask.as_ref().is_some_and(|ask| *ask.get_ref() == Ask::Always)
                 && may_ask(section.role)
         };
         if let Some((reason, source)) = self.outright_denial() {
@@ -157,15 +149,12 @@ impl Policy {
 
     /// The look that children of an approved command get: the reason and source of a deny rule.
     pub fn second_look(&self, analysis: &Analysis) -> Option<(String, Arc<str>)> {
-        self.denied_part(analysis)
-            .map(|(_, _, reason, source)| (reason, source))
+        self.denied_part(analysis).map(|(_, _, reason, source)| (reason, source))
     }
 
     /// Whether a rule in a policy file could stop a program of this name or path.
     pub fn may_restrict(&self, program: &str) -> bool {
-        self.sections
-            .iter()
-            .any(|section| section.rules.may_restrict(program))
+        self.sections.iter().any(|section| section.rules.may_restrict(program))
     }
 
     /// Why nothing at all may run, with the source.
@@ -198,12 +187,7 @@ impl Policy {
                 verdict: Verdict::Deny,
                 rule: Some((List::Deny, rule.to_string(), "shipped".into())),
             };
-            Some((
-                index,
-                ruling,
-                format!("`{}` {}", part.summary(), rule.description()),
-                source,
-            ))
+            Some((index, ruling, format!("`{}` {}", part.summary(), rule.description()), source))
         })
     }
 
@@ -241,9 +225,7 @@ impl Policy {
         decision.class = parts.iter().map(class).max().unwrap_or(Class::Read);
         for ((part, rule), ruling) in parts.iter().zip(&rules).zip(&mut decision.rulings) {
             let verdict = if hides(part) && rule.is_none() {
-                decision
-                    .hidden
-                    .extend(part.traits.reaches_secrets.iter().cloned());
+                decision.hidden.extend(part.traits.reaches_secrets.iter().cloned());
                 Verdict::Confine
             } else {
                 // A stricter mode from a cap must not let allowed code out of confinement.
@@ -272,17 +254,10 @@ impl Policy {
         let (part, verdict) = (&parts[index], decision.rulings[index].verdict);
         // The reviewer never sees `danger`, not even a part that a rule allows.
         let shields_reviewer = verdict == Verdict::Review && decision.class == Class::Danger;
-        decision.verdict = if shields_reviewer {
-            Verdict::Ask
-        } else {
-            verdict
-        };
+        decision.verdict = if shields_reviewer { Verdict::Ask } else { verdict };
         (decision.reason, decision.source) = match rules[index] {
             Some(rule) => (matches_rule(part, rule), rule.source.clone()),
-            None => (
-                format!("`{}` {}", part.summary(), part.reason),
-                catalogue_source(part),
-            ),
+            None => (format!("`{}` {}", part.summary(), part.reason), catalogue_source(part)),
         };
         match (verdict, obstacle, &self.review_all) {
             (Verdict::Deny, ..) => {
@@ -321,10 +296,7 @@ impl Policy {
         let mut rules: Vec<Option<&Rule>> = Vec::with_capacity(parts.len());
         let mut allowed_wrapper: Option<(&Part, &Rule)> = None;
         for part in parts {
-            let own = self
-                .sections
-                .iter()
-                .filter_map(|section| section.rules.allowing(part));
+            let own = self.sections.iter().filter_map(|section| section.rules.allowing(part));
             let own = own.min_by_key(|rule| rule.list != List::Unconfined);
             let of_script = part
                 .script_of
@@ -334,9 +306,7 @@ impl Policy {
             let of_wrapper =
                 allowed_wrapper.filter(|(wrapper, rule)| covers_inner(rule, wrapper, part));
             let rule = own.or(of_script).or(of_wrapper.map(|(_, rule)| rule));
-            allowed_wrapper = rule
-                .filter(|_| part.kind == Kind::Wrapper)
-                .map(|rule| (part, rule));
+            allowed_wrapper = rule.filter(|_| part.kind == Kind::Wrapper).map(|rule| (part, rule));
             rules.push(rule);
         }
         rules
@@ -351,10 +321,8 @@ pub(super) fn is_inside(part: &Part, wrapper: &Part) -> bool {
 /// `sudo apt update` names the program inside, and `uv run *` allows code in any case.
 /// `timeout *` does neither, and so covers only `timeout`.
 fn covers_inner(rule: &Rule, wrapper: &Part, inner: &Part) -> bool {
-    let is_named = inner
-        .words
-        .first()
-        .is_some_and(|program| rule.pattern.spells(program.as_written()));
+    let is_named =
+        inner.words.first().is_some_and(|program| rule.pattern.spells(program.as_written()));
     rule.reaches(inner)
         && (is_named || (wrapper.class == Class::Code && inner.class <= Class::Code))
 }
@@ -369,9 +337,8 @@ fn confinement_obstacle(
     rules: &[Option<&Rule>],
     class: impl Fn(&Part) -> Class,
 ) -> Option<String> {
-    let has_other_code = parts
-        .iter()
-        .any(|part| part.class == Class::Code && !part.traits.writes_git);
+    let has_other_code =
+        parts.iter().any(|part| part.class == Class::Code && !part.traits.writes_git);
     parts.iter().zip(rules).find_map(|(part, rule)| {
         let needs_more = class(part) > Class::Code
             || part.traits.needs_host
@@ -382,12 +349,7 @@ fn confinement_obstacle(
 }
 
 fn matches_rule(part: &Part, rule: &Rule) -> String {
-    format!(
-        "`{}` matches the {} rule `{}`",
-        part.summary(),
-        rule.list,
-        rule.spec.pattern
-    )
+    format!("`{}` matches the {} rule `{}`", part.summary(), rule.list, rule.spec.pattern)
 }
 
 fn catalogue_source(part: &Part) -> Arc<str> {

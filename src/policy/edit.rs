@@ -51,10 +51,7 @@ fn split_key(key: &str) -> Result<(Vec<Key>, Key)> {
 
 pub fn get<'a>(document: &'a DocumentMut, key: &str) -> Result<Option<&'a Item>> {
     let (tables, last) = split_key(key)?;
-    Ok(tables
-        .iter()
-        .chain([&last])
-        .try_fold(document.as_item(), |item, key| item.get(key.get())))
+    Ok(tables.iter().chain([&last]).try_fold(document.as_item(), |item, key| item.get(key.get())))
 }
 
 /// The table that holds `key`, made if need be, and the key's last part.
@@ -69,16 +66,11 @@ fn holder<'a>(document: &'a mut DocumentMut, key: &str) -> Result<(&'a mut dyn T
         } else {
             Item::Table(new)
         };
-        let table = item
-            .as_table_like_mut()
-            .with_context(|| format!("{key} is not inside a table"))?;
+        let table =
+            item.as_table_like_mut().with_context(|| format!("{key} is not inside a table"))?;
         item = table.entry(name.get()).or_insert(new);
     }
-    Ok((
-        item.as_table_like_mut()
-            .with_context(|| format!("{key} is not inside a table"))?,
-        last,
-    ))
+    Ok((item.as_table_like_mut().with_context(|| format!("{key} is not inside a table"))?, last))
 }
 
 pub fn set(document: &mut DocumentMut, key: &str, value: impl Into<Value>) -> Result<()> {
@@ -108,24 +100,17 @@ fn rule_list<'a>(
     agent: Option<&str>,
     list: List,
 ) -> Result<&'a mut Array> {
-    let section = agent
-        .map(|agent| format!("agents.{}.", Key::new(agent)))
-        .unwrap_or_default();
+    let section = agent.map(|agent| format!("agents.{}.", Key::new(agent))).unwrap_or_default();
     let key = format!("{section}tools.exec.rules.{list}");
     let (table, last) = holder(document, &key)?;
-    match table
-        .entry(last.get())
-        .or_insert(Item::Value(Array::new().into()))
-        .as_array_mut()
-    {
+    match table.entry(last.get()).or_insert(Item::Value(Array::new().into())).as_array_mut() {
         Some(rules) => Ok(rules),
         None => bail!("{key} is not a list"),
     }
 }
 
 fn pattern_of(rule: &Value) -> Option<&str> {
-    rule.as_str()
-        .or_else(|| rule.as_inline_table()?.get("pattern")?.as_str())
+    rule.as_str().or_else(|| rule.as_inline_table()?.get("pattern")?.as_str())
 }
 
 /// Adds a rule on a line of its own, in place of one with the same pattern.
@@ -138,15 +123,9 @@ pub fn add_rule(
     let mut table = InlineTable::from_iter([("pattern", rule.pattern.as_str())]);
     table.extend(rule.up_to.map(|class| ("up_to", class.name())));
     table.extend(rule.expires.map(|time| ("expires", format!("{time:.0}"))));
-    let value: Value = if table.len() == 1 {
-        rule.pattern.as_str().into()
-    } else {
-        table.into()
-    };
+    let value: Value = if table.len() == 1 { rule.pattern.as_str().into() } else { table.into() };
     let rules = rule_list(document, agent, list)?;
-    let same = rules
-        .iter()
-        .position(|old| pattern_of(old) == Some(&rule.pattern));
+    let same = rules.iter().position(|old| pattern_of(old) == Some(&rule.pattern));
     if let Some(index) = same {
         rules.replace(index, value);
         return Ok(());
@@ -156,10 +135,7 @@ pub fn add_rule(
     if let Some(last) = rules.iter_mut().last() {
         before.insert_str(
             0,
-            last.decor()
-                .suffix()
-                .and_then(|text| text.as_str())
-                .unwrap_or_default(),
+            last.decor().suffix().and_then(|text| text.as_str()).unwrap_or_default(),
         );
         last.decor_mut().set_suffix("");
     }

@@ -87,10 +87,7 @@ pub struct Log {
 
 impl Default for Log {
     fn default() -> Log {
-        Log {
-            keep_days: 365,
-            keep_records: 2_000_000,
-        }
+        Log { keep_days: 365, keep_records: 2_000_000 }
     }
 }
 
@@ -108,11 +105,7 @@ pub struct RuleSpec {
 
 impl From<String> for RuleSpec {
     fn from(pattern: String) -> RuleSpec {
-        RuleSpec {
-            pattern,
-            up_to: None,
-            expires: None,
-        }
+        RuleSpec { pattern, up_to: None, expires: None }
     }
 }
 
@@ -122,8 +115,7 @@ impl std::fmt::Display for RuleSpec {
         if let Some(class) = self.up_to {
             write!(f, "  (up to class {class})")?;
         }
-        self.expires
-            .map_or(Ok(()), |time| write!(f, "  (until {time:.0})"))
+        self.expires.map_or(Ok(()), |time| write!(f, "  (until {time:.0})"))
     }
 }
 
@@ -165,13 +157,8 @@ impl TryFrom<String> for CommandLine {
     type Error = String;
 
     fn try_from(line: String) -> Result<CommandLine, String> {
-        let mut words = shell_words::split(&line)
-            .map_err(|error| error.to_string())?
-            .into_iter();
+        let mut words = shell_words::split(&line).map_err(|error| error.to_string())?.into_iter();
         let program = words.next().ok_or("a hook needs a program")?.into();
-        Ok(CommandLine {
-            program,
-            arguments: words.collect(),
-        })
+        Ok(CommandLine { program, arguments: words.collect() })
     }
 }

@@ -120,11 +120,7 @@ impl Lines {
     }
 
     fn error(&self, span: Option<Range<usize>>, message: String) -> PolicyError {
-        PolicyError {
-            path: self.path.clone(),
-            line: span.map(|span| self.number(span)),
-            message,
-        }
+        PolicyError { path: self.path.clone(), line: span.map(|span| self.number(span)), message }
     }
 }
 
@@ -134,28 +130,17 @@ impl Layer {
         let describe = |error| PolicyError::from_toml(path, text, &error);
         let file: File = toml::from_str(text).map_err(describe)?;
         if let Some((permitted, why)) = role.limits()
-            && let Some((key, span)) = forbidden_key(
-                DeTable::parse(text).map_err(describe)?.get_ref(),
-                "",
-                permitted,
-            )
+            && let Some((key, span)) =
+                forbidden_key(DeTable::parse(text).map_err(describe)?.get_ref(), "", permitted)
         {
             return Err(lines.error(Some(span), format!("`{key}` is not allowed here: {why}")));
         }
         let section =
             |tools: &Tools| Section::new(role, tools.clone(), lines.clone()).map(Arc::new);
-        let agents = file
-            .agents
-            .iter()
-            .map(|(name, agent)| Ok((name.clone(), section(&agent.tools)?)));
+        let agents =
+            file.agents.iter().map(|(name, agent)| Ok((name.clone(), section(&agent.tools)?)));
         let agents = agents.collect::<Result<_, PolicyError>>()?;
-        Ok(Layer {
-            role,
-            path: path.to_owned(),
-            general: section(&file.tools)?,
-            agents,
-            file,
-        })
+        Ok(Layer { role, path: path.to_owned(), general: section(&file.tools)?, agents, file })
     }
 
     /// The general section, then the agent's. `openclaw/main` also gets the section of `openclaw`.
@@ -164,15 +149,9 @@ impl Layer {
         let family = agent.split('/').next().unwrap_or(agent);
         let applies =
             |name: &str| name.eq_ignore_ascii_case(agent) || name.eq_ignore_ascii_case(family);
-        let agents = self
-            .agents
-            .iter()
-            .filter(|(name, _)| applies(name))
-            .map(|(_, section)| section);
-        std::iter::once(&self.general)
-            .chain(agents)
-            .cloned()
-            .collect()
+        let agents =
+            self.agents.iter().filter(|(name, _)| applies(name)).map(|(_, section)| section);
+        std::iter::once(&self.general).chain(agents).cloned().collect()
     }
 }
 
@@ -189,33 +168,16 @@ impl Section {
             for written in specs {
                 let spec = written.get_ref().0.clone();
                 let pattern = Pattern::parse(&spec.pattern).map_err(|why| {
-                    lines.error(
-                        Some(written.span()),
-                        format!("rule {:?}: {why}", spec.pattern),
-                    )
+                    lines.error(Some(written.span()), format!("rule {:?}: {why}", spec.pattern))
                 })?;
-                rules.add(Rule {
-                    list,
-                    spec,
-                    pattern,
-                    role,
-                    source: lines.source(written.span()),
-                });
+                rules.add(Rule { list, spec, pattern, role, source: lines.source(written.span()) });
             }
         }
-        Ok(Section {
-            role,
-            tools,
-            rules,
-            lines,
-        })
+        Ok(Section { role, tools, rules, lines })
     }
 
     pub fn locate<T: Clone>(&self, setting: &Spanned<T>) -> Sourced<T> {
-        Sourced {
-            value: setting.get_ref().clone(),
-            source: self.lines.source(setting.span()),
-        }
+        Sourced { value: setting.get_ref().clone(), source: self.lines.source(setting.span()) }
     }
 
     pub fn sourced<T: Clone>(&self, setting: &Option<Spanned<T>>) -> Option<Sourced<T>> {

@@ -33,12 +33,7 @@ pub struct PolicyError {
 impl fmt::Display for PolicyError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        write!(
-            f,
-            "{}{line}: {}",
-            self.path.display(),
-            visible_line(&self.message)
-        )
+        write!(f, "{}{line}: {}", self.path.display(), visible_line(&self.message))
     }
 }
 
@@ -48,11 +43,7 @@ impl PolicyError {
             |end: usize| text.bytes().take(end).filter(|&byte| byte == b'\n').count();
         let line = error.span().map(|span| breaks_before(span.start) + 1);
         let message = nearest_name(error.message()).unwrap_or_else(|| error.message().to_owned());
-        PolicyError {
-            path: path.to_owned(),
-            line,
-            message,
-        }
+        PolicyError { path: path.to_owned(), line, message }
     }
 
     fn unreadable(path: &Path, error: &io::Error) -> PolicyError {
@@ -75,9 +66,7 @@ fn nearest_name(message: &str) -> Option<String> {
     let written = names.next()?;
     let valid: Vec<_> = names.collect();
     let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), name);
-    let nearest = valid
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
     Some(format!(
         "unknown {kind} `{written}`; did you mean `{nearest}`? Valid here: {}",
         valid.join(", ")
@@ -89,22 +78,14 @@ type Stamp = Option<[i64; 4]>;
 
 fn stamp(path: &Path) -> Stamp {
     match fs::metadata(path) {
-        Ok(file) => Some([
-            file.ino() as i64,
-            file.size() as i64,
-            file.ctime(),
-            file.ctime_nsec(),
-        ]),
+        Ok(file) => Some([file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]),
         Err(error) if is_absent(&error) => None,
         Err(_) => Some([0; 4]),
     }
 }
 
 fn is_absent(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-    )
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
 struct Loaded {
@@ -160,13 +141,7 @@ impl Loader {
         if loaded.len() >= MAX_SCOPES {
             loaded.clear();
         }
-        loaded.insert(
-            scope.clone(),
-            Arc::new(Loaded {
-                policy: policy.clone(),
-                watched,
-            }),
-        );
+        loaded.insert(scope.clone(), Arc::new(Loaded { policy: policy.clone(), watched }));
         policy
     }
 
@@ -175,9 +150,7 @@ impl Loader {
         let mut layers = Vec::new();
         for (role, path) in self.files(scope, watched)? {
             if role == Role::Fleet
-                && !layers
-                    .first()
-                    .is_some_and(|user: &Arc<Layer>| user.file.is_node())
+                && !layers.first().is_some_and(|user: &Arc<Layer>| user.file.is_node())
             {
                 continue;
             }
@@ -194,10 +167,7 @@ impl Loader {
         let mut policy = resolve(scope);
         // On a shared host the policy is not the caller's, so `--mode` can only tighten it.
         if self.paths.system && scope.mode.is_some() {
-            let unchosen = resolve(&Scope {
-                mode: None,
-                ..scope.clone()
-            });
+            let unchosen = resolve(&Scope { mode: None, ..scope.clone() });
             if unchosen.mode.value < policy.mode.value {
                 policy = unchosen;
             }
@@ -220,20 +190,14 @@ impl Loader {
         if watched.watch(host).is_some() {
             files.push((Role::Host, host.join("host.toml")));
             files.extend(
-                watched
-                    .list(&host.join("host.d"))?
-                    .into_iter()
-                    .map(|file| (Role::Host, file)),
+                watched.list(&host.join("host.d"))?.into_iter().map(|file| (Role::Host, file)),
             );
         }
         if self.paths.config != host {
             files.push((Role::Host, self.paths.config.join("host.toml")));
         }
         files.extend(
-            scope
-                .workspace
-                .iter()
-                .map(|workspace| (Role::Project, workspace.join(PROJECT_FILE))),
+            scope.workspace.iter().map(|workspace| (Role::Project, workspace.join(PROJECT_FILE))),
         );
         Ok(files)
     }
@@ -252,10 +216,7 @@ impl Loader {
         });
         match parsed {
             Ok((text, layer)) => {
-                self.last_good
-                    .lock()
-                    .layers
-                    .insert(path.to_owned(), (text, layer.clone()));
+                self.last_good.lock().layers.insert(path.to_owned(), (text, layer.clone()));
                 Ok(layer)
             }
             Err(error) => fall_back(last_good.map(|(_, layer)| layer), error, stale),
@@ -287,11 +248,7 @@ fn fall_back<T>(
 
 impl Watched {
     fn is_current(&self) -> bool {
-        !self.retry
-            && self
-                .stamps
-                .iter()
-                .all(|(path, known)| stamp(path) == *known)
+        !self.retry && self.stamps.iter().all(|(path, known)| stamp(path) == *known)
     }
 
     /// Notes the stamp of `path` once it has stopped changing.
@@ -303,10 +260,7 @@ impl Watched {
             };
             let changed =
                 SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32);
-            let Some(rest) = changed
-                .elapsed()
-                .ok()
-                .and_then(|age| SETTLING.checked_sub(age))
+            let Some(rest) = changed.elapsed().ok().and_then(|age| SETTLING.checked_sub(age))
             else {
                 break;
             };
@@ -336,8 +290,7 @@ impl Watched {
             .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut files: Vec<PathBuf> = self.unless_absent(folder, entries)?.unwrap_or_default();
         files.retain(|file| {
-            file.extension()
-                .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+            file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
         });
         files.sort();
         Ok(files)
@@ -361,15 +314,10 @@ impl Watched {
 
 /// A project's file can be anything, such as a pipe that never opens or a link to `/dev/zero`.
 fn read_text(path: &Path) -> io::Result<String> {
-    let mut file = fs::File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)?;
+    let mut file = fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.len() > MAX_FILE {
-        return Err(io::Error::other(
-            "it is not a regular file of at most 16 MiB",
-        ));
+        return Err(io::Error::other("it is not a regular file of at most 16 MiB"));
     }
     let mut text = String::new();
     file.read_to_string(&mut text)?;

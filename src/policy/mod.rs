@@ -72,32 +72,20 @@ pub struct Policy {
 
 impl Policy {
     pub fn new(layers: Vec<Arc<Layer>>, catalog: Arc<Catalog>, scope: &Scope) -> Policy {
-        let sections: Vec<_> = layers
-            .iter()
-            .flat_map(|layer| layer.sections(scope.agent.as_deref()))
-            .collect();
-        let mode::Resolved {
-            mode,
-            wanted_mode,
-            always_ask,
-            fallback,
-            refusers,
-        } = mode::resolve(&sections, scope.mode);
-        let review_all = switch(&sections, |section| {
-            section.sourced(&section.tools.exec.review_all)
-        });
+        let sections: Vec<_> =
+            layers.iter().flat_map(|layer| layer.sections(scope.agent.as_deref())).collect();
+        let mode::Resolved { mode, wanted_mode, always_ask, fallback, refusers } =
+            mode::resolve(&sections, scope.mode);
+        let review_all =
+            switch(&sections, |section| section.sourced(&section.tools.exec.review_all));
         let lists = |role: fn(Role) -> bool| {
             let sections = sections.iter().filter(move |section| role(section.role));
             sections.filter_map(|section| section.tools.exec.rules.shipped.as_deref())
         };
-        let chosen = lists(|role| !role.is_cap())
-            .next_back()
-            .unwrap_or(&Shipped::ALL);
+        let chosen = lists(|role| !role.is_cap()).next_back().unwrap_or(&Shipped::ALL);
         let forced = |rule: &Shipped| lists(Role::is_cap).any(|list| list.contains(rule));
-        let shipped = Shipped::ALL
-            .into_iter()
-            .filter(|rule| chosen.contains(rule) || forced(rule))
-            .collect();
+        let shipped =
+            Shipped::ALL.into_iter().filter(|rule| chosen.contains(rule) || forced(rule)).collect();
         let exec_denied = tools::denial(&sections, "exec");
         Policy {
             mode,
@@ -122,10 +110,7 @@ impl Policy {
 
     /// The user's setting: that of the agent's section, else the general one.
     pub fn setting<'a, T>(&'a self, get: impl Fn(&'a file::Exec) -> Option<T>) -> Option<T> {
-        let users = self
-            .sections
-            .iter()
-            .filter(|section| !section.role.is_cap());
+        let users = self.sections.iter().filter(|section| !section.role.is_cap());
         users.rev().find_map(|section| get(&section.tools.exec))
     }
 
@@ -138,27 +123,18 @@ impl Policy {
     /// How long a request can be answered.
     pub fn request_expiry(&self) -> Duration {
         self.setting(|exec| exec.expire_seconds)
-            .map_or(DEFAULT_EXPIRY, |seconds| {
-                Duration::from_secs(seconds.into())
-            })
+            .map_or(DEFAULT_EXPIRY, |seconds| Duration::from_secs(seconds.into()))
     }
 
     /// The operator's hooks of every layer, as command lines.
     pub fn hooks(&self) -> impl Iterator<Item = Sourced<file::CommandLine>> {
-        self.sections.iter().flat_map(|section| {
-            section
-                .tools
-                .exec
-                .hooks
-                .iter()
-                .map(|hook| section.locate(hook))
-        })
+        self.sections
+            .iter()
+            .flat_map(|section| section.tools.exec.hooks.iter().map(|hook| section.locate(hook)))
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.sections
-            .iter()
-            .flat_map(|section| section.rules.iter())
+        self.sections.iter().flat_map(|section| section.rules.iter())
     }
 
     /// Why the tool policy refuses this tool, if it does.

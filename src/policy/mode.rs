@@ -83,93 +83,51 @@ pub(super) struct Resolved {
 }
 
 pub(super) fn resolve(sections: &[Arc<Section>], chosen: Option<Mode>) -> Resolved {
-    let mut mode = Sourced {
-        value: Mode::Ask,
-        source: "default".into(),
-    };
-    let mut fallback = Sourced {
-        value: Fallback::Deny,
-        source: "default".into(),
-    };
-    for section in sections
-        .iter()
-        .filter(|section| section.role == Role::Fleet)
-    {
+    let mut mode = Sourced { value: Mode::Ask, source: "default".into() };
+    let mut fallback = Sourced { value: Fallback::Deny, source: "default".into() };
+    for section in sections.iter().filter(|section| section.role == Role::Fleet) {
         mode = wanted(section, mode);
     }
     for section in sections.iter().filter(|section| !section.role.is_cap()) {
         mode = wanted(section, mode);
-        fallback = section
-            .sourced(&section.tools.exec.ask_fallback)
-            .unwrap_or(fallback);
+        fallback = section.sourced(&section.tools.exec.ask_fallback).unwrap_or(fallback);
     }
     if let Some(value) = chosen {
-        mode = Sourced {
-            value,
-            source: "--mode".into(),
-        };
+        mode = Sourced { value, source: "--mode".into() };
     }
     let always = |section: &Section| {
         let ask = section.sourced(&section.tools.exec.ask)?;
-        Some(Sourced {
-            value: ask.value == Ask::Always,
-            source: ask.source,
-        })
+        Some(Sourced { value: ask.value == Ask::Always, source: ask.source })
     };
     let wanted_mode = mode.clone();
     let mut refusers = Vec::from_iter((mode.value == Mode::Allowlist).then_some(Role::User));
     for section in sections.iter().filter(|section| section.role.is_cap()) {
         let cap = cap(section, mode.value).filter(|cap| cap.value < Mode::Full);
-        refusers.extend(
-            cap.iter()
-                .filter(|cap| cap.value == Mode::Allowlist)
-                .map(|_| section.role),
-        );
+        refusers
+            .extend(cap.iter().filter(|cap| cap.value == Mode::Allowlist).map(|_| section.role));
         // A cap that makes commands wait would be empty if the user's fallback then ran them.
-        let restriction = (cap.as_ref().map(|cap| cap.source.clone())).or(always(section)
-            .filter(|always| always.value)
-            .map(|always| always.source));
+        let restriction = (cap.as_ref().map(|cap| cap.source.clone()))
+            .or(always(section).filter(|always| always.value).map(|always| always.source));
         // A node keeps its own fallback, though, unless the fleet's policy names one.
         let restriction = restriction.filter(|_| section.role != Role::Fleet);
-        let implied = restriction.map(|source| Sourced {
-            value: Fallback::Deny,
-            source,
-        });
-        fallback = stricter(
-            fallback,
-            section
-                .sourced(&section.tools.exec.ask_fallback)
-                .or(implied),
-        );
+        let implied = restriction.map(|source| Sourced { value: Fallback::Deny, source });
+        fallback =
+            stricter(fallback, section.sourced(&section.tools.exec.ask_fallback).or(implied));
         mode = stricter(mode, cap);
     }
-    Resolved {
-        mode,
-        wanted_mode,
-        always_ask: switch(sections, always),
-        fallback,
-        refusers,
-    }
+    Resolved { mode, wanted_mode, always_ask: switch(sections, always), fallback, refusers }
 }
 
 /// The mode that a section of the user's file asks for, given the one it inherits.
 fn wanted(section: &Section, inherited: Sourced<Mode>) -> Sourced<Mode> {
     let exec = &section.tools.exec;
-    let (mode, security, ask) = (
-        section.sourced(&exec.mode),
-        section.sourced(&exec.security),
-        section.sourced(&exec.ask),
-    );
+    let (mode, security, ask) =
+        (section.sourced(&exec.mode), section.sourced(&exec.security), section.sourced(&exec.ask));
     let asks_nobody = ask.filter(|ask| ask.value == Ask::Off);
     let by_security = security.map(|Sourced { value, source }| {
         let value = match (value, &mode) {
             (Security::Deny, _) => Mode::Deny,
-            (
-                Security::Allowlist,
-                Some(Sourced {
-                    value: Mode::Auto, ..
-                }),
-            ) => Mode::Auto,
+            (Security::Allowlist, Some(Sourced { value: Mode::Auto, .. })) => Mode::Auto,
             (Security::Allowlist, _) => Mode::Ask,
             (Security::Full, _) => Mode::Full,
         };
@@ -180,10 +138,9 @@ fn wanted(section: &Section, inherited: Sourced<Mode>) -> Sourced<Mode> {
         (None, by_security) => by_security.unwrap_or(inherited),
     };
     match (wanted.value, asks_nobody) {
-        (Mode::Ask | Mode::Auto, Some(off)) => Sourced {
-            value: Mode::Allowlist,
-            source: off.source,
-        },
+        (Mode::Ask | Mode::Auto, Some(off)) => {
+            Sourced { value: Mode::Allowlist, source: off.source }
+        }
         _ => wanted,
     }
 }
@@ -194,13 +151,7 @@ fn cap(section: &Section, current: Mode) -> Option<Sourced<Mode>> {
     if exec.mode.is_none() && exec.security.is_none() {
         return None;
     }
-    let mut cap = wanted(
-        section,
-        Sourced {
-            value: Mode::Full,
-            source: "".into(),
-        },
-    );
+    let mut cap = wanted(section, Sourced { value: Mode::Full, source: "".into() });
     // `security = "allowlist"` says nothing against the reviewer.
     if exec.mode.is_none() && cap.value == Mode::Ask && current == Mode::Auto {
         cap.value = Mode::Auto;
@@ -209,7 +160,5 @@ fn cap(section: &Section, current: Mode) -> Option<Sourced<Mode>> {
 }
 
 fn stricter<T: Ord>(current: Sourced<T>, other: Option<Sourced<T>>) -> Sourced<T> {
-    other
-        .filter(|other| other.value < current.value)
-        .unwrap_or(current)
+    other.filter(|other| other.value < current.value).unwrap_or(current)
 }

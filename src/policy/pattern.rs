@@ -41,26 +41,21 @@ impl Pattern {
         if text.len() > MAX_LENGTH || text.contains(BOUNDARY) {
             return Err(format!("a rule has at most {MAX_LENGTH} bytes and no NUL"));
         }
-        let text = text
-            .strip_suffix(":*")
-            .map_or_else(|| text.to_owned(), |prefix| format!("{prefix} *"));
+        let text =
+            text.strip_suffix(":*").map_or_else(|| text.to_owned(), |prefix| format!("{prefix} *"));
         let mut words = shell_words::split(&text).map_err(|error| error.to_string())?;
         if words.is_empty() {
             return Err("a rule needs a program; \"*\" matches every one".to_owned());
         }
         for word in &mut words {
-            let rest = ["~", "$HOME", "${HOME}"]
-                .iter()
-                .find_map(|start| word.strip_prefix(start));
+            let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|start| word.strip_prefix(start));
             if let Some(rest) = rest.filter(|rest| rest.is_empty() || rest.starts_with('/')) {
                 *word = home()? + rest;
             }
         }
         let open_ended = words.len() > 1 && words.pop_if(|word| word == "*").is_some();
         let literal = |word: &String| {
-            <[String; 1]>::try_from(split_at_wildcards(word))
-                .ok()
-                .map(|[word]| word)
+            <[String; 1]>::try_from(split_at_wildcards(word)).ok().map(|[word]| word)
         };
         Ok(Pattern {
             pieces: split_at_wildcards(&words.join(&BOUNDARY.to_string())),
@@ -72,15 +67,9 @@ impl Pattern {
 
     /// The pattern that matches exactly these words.
     pub fn quote<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-        let escaped = words
-            .into_iter()
-            .map(|word| word.replace('*', LITERAL_STAR));
+        let escaped = words.into_iter().map(|word| word.replace('*', LITERAL_STAR));
         let quoted = escaped.map(|word| {
-            if word == ">" || word == "<" {
-                word
-            } else {
-                shell_words::quote(&word).into_owned()
-            }
+            if word == ">" || word == "<" { word } else { shell_words::quote(&word).into_owned() }
         });
         quoted.collect::<Vec<_>>().join(" ")
     }
@@ -97,13 +86,8 @@ impl Pattern {
     /// `None` is a word whose value is not known, which only a wildcard matches.
     pub fn matches(&self, words: &[Option<&str>]) -> bool {
         // Most candidates differ before the first wildcard, which shows without joining the words.
-        let mut bytes = words
-            .iter()
-            .flat_map(|word| word.unwrap_or(UNKNOWN).bytes().chain([0]));
-        if !self.pieces[0]
-            .bytes()
-            .all(|byte| bytes.next() == Some(byte))
-        {
+        let mut bytes = words.iter().flat_map(|word| word.unwrap_or(UNKNOWN).bytes().chain([0]));
+        if !self.pieces[0].bytes().all(|byte| bytes.next() == Some(byte)) {
             return false;
         }
         let mut text = String::new();
@@ -111,10 +95,8 @@ impl Pattern {
             text.push_str(word.unwrap_or(UNKNOWN));
             text.push(BOUNDARY);
         }
-        let (first, others) = self
-            .pieces
-            .split_first()
-            .expect("splitting gives at least one piece");
+        let (first, others) =
+            self.pieces.split_first().expect("splitting gives at least one piece");
         let Some(mut rest) = text.strip_prefix(first.as_str()) else {
             return false;
         };
@@ -128,11 +110,7 @@ impl Pattern {
             rest = after;
         }
         let last = format!("{last}{BOUNDARY}");
-        if self.open_ended {
-            rest.contains(&last)
-        } else {
-            rest.ends_with(&last)
-        }
+        if self.open_ended { rest.contains(&last) } else { rest.ends_with(&last) }
     }
 
     /// Like [`Pattern::matches`], but from its first option on, an open-ended pattern finds its
@@ -143,16 +121,12 @@ impl Pattern {
         }
         let fixed = self.words_before_options().count();
         let mut wanted = self.words.iter().map(Option::as_deref);
-        wanted
-            .by_ref()
-            .take(fixed)
-            .eq(words.iter().copied().take(fixed))
+        wanted.by_ref().take(fixed).eq(words.iter().copied().take(fixed))
             && wanted.all(|word| word.is_some() && words[fixed..].contains(&word))
     }
 
     pub(super) fn words_before_options(&self) -> impl Iterator<Item = &str> {
-        self.leading_words()
-            .take_while(|word| !word.starts_with('-'))
+        self.leading_words().take_while(|word| !word.starts_with('-'))
     }
 }
 
@@ -160,7 +134,7 @@ impl Pattern {
 fn home() -> Result<String, String> {
     if place::system_state().is_some() {
         return Err(
-            "on a system install each agent has its own home; write the path out".to_owned(),
+            "on a system install each agent has its own home; write the path out".to_owned()
         );
     }
     let home = std::env::home_dir().ok_or("cannot find the home folder")?;
@@ -189,10 +163,8 @@ mod tests {
 
     fn matches(pattern: &str, command: &str) -> bool {
         let words = shell_words::split(command).unwrap();
-        let words: Vec<_> = words
-            .iter()
-            .map(|word| (word != "?").then_some(word.as_str()))
-            .collect();
+        let words: Vec<_> =
+            words.iter().map(|word| (word != "?").then_some(word.as_str())).collect();
         Pattern::parse(pattern).unwrap().matches(&words)
     }
 
@@ -204,22 +176,10 @@ mod tests {
                 &["foo test"][..],
                 &["foo test x", "foo", "'foo test'", "foo ?"][..],
             ),
-            (
-                "Bash(bar:*)",
-                &["bar", "bar x y", "bar ?"],
-                &["barn", "/bin/bar"],
-            ),
-            (
-                "qux * main",
-                &["qux a b main"],
-                &["qux main", "qux a main x", "qux a domain"],
-            ),
+            ("Bash(bar:*)", &["bar", "bar x y", "bar ?"], &["barn", "/bin/bar"]),
+            ("qux * main", &["qux a b main"], &["qux main", "qux a main x", "qux a domain"]),
             ("ls*", &["ls", "ls -l", "lsof"], &["als"]),
-            (
-                "git * main *",
-                &["git push main", "git a main b"],
-                &["git a mainly"],
-            ),
+            ("git * main *", &["git push main", "git a main b"], &["git a mainly"]),
             ("*", &["anything at all"], &[]),
             ("echo [*]", &["echo *"], &["echo x"]),
         ] {
@@ -232,15 +192,11 @@ mod tests {
 
     #[test]
     fn a_quoted_command_matches_itself_and_nothing_longer() {
-        let pieces = [
-            "a", "*", "[", "]", "[*]", " ", "'", "\"", ":", "\\", "#", "(", ")", "\n",
-        ];
+        let pieces = ["a", "*", "[", "]", "[*]", " ", "'", "\"", ":", "\\", "#", "(", ")", "\n"];
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..5000 {
             let mut word = || {
-                (0..rng.usize(..5))
-                    .map(|_| pieces[rng.usize(..pieces.len())])
-                    .collect::<String>()
+                (0..rng.usize(..5)).map(|_| pieces[rng.usize(..pieces.len())]).collect::<String>()
             };
             let words = ["tool".to_owned(), word(), word()];
             let pattern =
@@ -254,14 +210,12 @@ mod tests {
 
     #[test]
     fn any_text_parses_or_is_refused_without_a_panic() {
-        let pieces = [
-            "Bash(", "Read(", ")", ":*", "*", "[*]", " ", "'", "\\", "é", "\0", "-f", "a",
-        ];
+        let pieces =
+            ["Bash(", "Read(", ")", ":*", "*", "[*]", " ", "'", "\\", "é", "\0", "-f", "a"];
         let mut rng = fastrand::Rng::with_seed(3);
         let parsed = (0..50_000).filter(|_| {
-            let text: String = (0..rng.usize(..7))
-                .map(|_| pieces[rng.usize(..pieces.len())])
-                .collect();
+            let text: String =
+                (0..rng.usize(..7)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
             let words = &[Some("a"), None, Some("-f")][..rng.usize(..4)];
             Pattern::parse(&text)
                 .is_ok_and(|pattern| pattern.matches(words) | pattern.matches_in_any_order(words))

@@ -45,12 +45,8 @@ pub enum Shipped {
 }
 
 impl Shipped {
-    pub const ALL: [Shipped; 4] = [
-        Shipped::WipeRoot,
-        Shipped::WipeHome,
-        Shipped::WipeDisk,
-        Shipped::ChangeGate,
-    ];
+    pub const ALL: [Shipped; 4] =
+        [Shipped::WipeRoot, Shipped::WipeHome, Shipped::WipeDisk, Shipped::ChangeGate];
 
     pub(super) fn against(hazard: Hazard) -> Shipped {
         match hazard {
@@ -88,9 +84,7 @@ pub struct Rule {
 
 impl Rule {
     pub fn has_expired(&self) -> bool {
-        self.spec
-            .expires
-            .is_some_and(|end| end <= jiff::Timestamp::now())
+        self.spec.expires.is_some_and(|end| end <= jiff::Timestamp::now())
     }
 
     /// The program that the rule names, if it names one.
@@ -102,14 +96,11 @@ impl Rule {
     pub(super) fn reaches(&self, part: &Part) -> bool {
         let spelled = |word: &Word| known(word).is_some_and(|word| self.pattern.spells(word));
         let spells_the_danger = || match (part.kind, &part.dangerous_words[..]) {
-            (Kind::Redirection, _) => redirection(part)
-                .iter()
-                .flatten()
-                .all(|word| self.pattern.spells(word)),
+            (Kind::Redirection, _) => {
+                redirection(part).iter().flatten().all(|word| self.pattern.spells(word))
+            }
             (_, []) => part.words.iter().skip(1).all(spelled) && self.program().is_some(),
-            (_, indices) => indices
-                .iter()
-                .all(|&index| part.words.get(index).is_some_and(spelled)),
+            (_, indices) => indices.iter().all(|&index| part.words.get(index).is_some_and(spelled)),
         };
         !(self.pattern.is_claudes && part.traits.is_indirect)
             && self.spec.up_to.is_none_or(|worst| part.class <= worst)
@@ -139,10 +130,7 @@ struct Index {
 
 impl Index {
     fn insert<'a>(&mut self, words: impl Iterator<Item = &'a str>, rule: usize) {
-        words
-            .fold(self, |node, word| node.next.entry(word.into()).or_default())
-            .here
-            .push(rule);
+        words.fold(self, |node, word| node.next.entry(word.into()).or_default()).here.push(rule);
     }
 
     fn is_empty(&self) -> bool {
@@ -163,12 +151,12 @@ impl RuleSet {
             paths.extend((!paths.iter().any(|known| known == path)).then(|| path.to_owned()));
         }
         match rule.list {
-            List::Allow | List::Unconfined => self
-                .allowing
-                .insert(rule.pattern.leading_words(), self.rules.len()),
-            List::Ask | List::Deny => self
-                .restricting
-                .insert(rule.pattern.words_before_options(), self.rules.len()),
+            List::Allow | List::Unconfined => {
+                self.allowing.insert(rule.pattern.leading_words(), self.rules.len())
+            }
+            List::Ask | List::Deny => {
+                self.restricting.insert(rule.pattern.words_before_options(), self.rules.len())
+            }
         }
         self.rules.push(rule);
     }
@@ -196,11 +184,7 @@ impl RuleSet {
         };
         let find = |words: &[Option<&str>]| self.find(&self.restricting, part, words, test);
         if part.kind == Kind::Redirection {
-            return find(
-                &redirection(part)?
-                    .each_ref()
-                    .map(|word| Some(word.as_ref())),
-            );
+            return find(&redirection(part)?.each_ref().map(|word| Some(word.as_ref())));
         }
         let mut words = words_of(part);
         let written = (*words.first()?)?;
@@ -209,12 +193,7 @@ impl RuleSet {
         let target = program_file(part).and_then(|file| file.file_name()?.to_str());
         for program in [written]
             .into_iter()
-            .chain(
-                [name]
-                    .into_iter()
-                    .chain(target)
-                    .filter(|other| *other != written),
-            )
+            .chain([name].into_iter().chain(target).filter(|other| *other != written))
             .chain(self.paths_to(part))
         {
             words[0] = Some(program);
@@ -232,21 +211,17 @@ impl RuleSet {
             return None;
         }
         let find = |words: &[Option<&str>]| {
-            [List::Unconfined, List::Allow]
-                .into_iter()
-                .find_map(|list| {
-                    let test = |rule: &Rule, words: &[Option<&str>]| {
-                        rule.list == list && rule.pattern.matches(words) && rule.reaches(part)
-                    };
-                    self.find(&self.allowing, part, words, test)
-                })
+            [List::Unconfined, List::Allow].into_iter().find_map(|list| {
+                let test = |rule: &Rule, words: &[Option<&str>]| {
+                    rule.list == list && rule.pattern.matches(words) && rule.reaches(part)
+                };
+                self.find(&self.allowing, part, words, test)
+            })
         };
         match part.kind {
-            Kind::Redirection => find(
-                &redirection(part)?
-                    .each_ref()
-                    .map(|word| Some(word.as_ref())),
-            ),
+            Kind::Redirection => {
+                find(&redirection(part)?.each_ref().map(|word| Some(word.as_ref())))
+            }
             Kind::Invocation | Kind::Wrapper => {
                 let mut words = words_of(part);
                 let as_written = (!is_impostor(part)).then(|| find(&words)).flatten();
@@ -264,10 +239,7 @@ impl RuleSet {
     /// The paths in rules that lead to the part's program, under the name that it is called by.
     fn paths_to<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a str> {
         let name = part.words.first().map(|word| bare_name(word.as_written()));
-        let paths = name
-            .and_then(|name| self.paths.get(name))
-            .into_iter()
-            .flatten();
+        let paths = name.and_then(|name| self.paths.get(name)).into_iter().flatten();
         let leads_there = |path: &&String| {
             program_file(part).is_some_and(|file| real(file) == real(&text::to_path(path)))
         };
@@ -281,14 +253,11 @@ impl RuleSet {
         words: &[Option<&str>],
         test: impl Fn(&Rule, &[Option<&str>]) -> bool,
     ) -> Option<&Rule> {
-        index
-            .candidates(words)
-            .map(|number| &self.rules[number])
-            .find(|rule| {
-                rule.is_for_redirections() == (part.kind == Kind::Redirection)
-                    && test(rule, words)
-                    && !rule.has_expired()
-            })
+        index.candidates(words).map(|number| &self.rules[number]).find(|rule| {
+            rule.is_for_redirections() == (part.kind == Kind::Redirection)
+                && test(rule, words)
+                && !rule.has_expired()
+        })
     }
 }
 
@@ -317,13 +286,8 @@ pub(super) fn is_impostor(part: &Part) -> bool {
     let (Program::Local(file), Some(name)) = (&part.program, part.words.first()) else {
         return false;
     };
-    let is_project_tool = file
-        .ancestors()
-        .any(|folder| folder.ends_with("node_modules"))
-        || file
-            .ancestors()
-            .nth(2)
-            .is_some_and(|venv| venv.join("pyvenv.cfg").exists());
+    let is_project_tool = file.ancestors().any(|folder| folder.ends_with("node_modules"))
+        || file.ancestors().nth(2).is_some_and(|venv| venv.join("pyvenv.cfg").exists());
     !name.as_written().contains('/') && !is_project_tool
 }
 
@@ -345,10 +309,7 @@ fn subcommands_first<'a>(
 ) -> Option<Vec<Option<&'a str>>> {
     let mut moved = false;
     for (place, subcommand) in part.entry.as_deref()?.split(' ').enumerate().skip(1) {
-        let Some(offset) = words
-            .get(place..)?
-            .iter()
-            .position(|word| *word == Some(subcommand))
+        let Some(offset) = words.get(place..)?.iter().position(|word| *word == Some(subcommand))
         else {
             break;
         };

@@ -11,10 +11,8 @@ const MAX_RULES: usize = 8;
 
 /// Rules that together let this command run unasked. Empty where no such rules are offered.
 pub fn rules_to_save(policy: &Policy, analysis: &Analysis, decision: &Decision) -> Vec<RuleSpec> {
-    let has_ask_rule = decision
-        .rulings
-        .iter()
-        .any(|ruling| matches!(ruling.rule, Some((List::Ask, ..))));
+    let has_ask_rule =
+        decision.rulings.iter().any(|ruling| matches!(ruling.rule, Some((List::Ask, ..))));
     if policy.always_ask.is_some() || has_ask_rule || decision.class == Class::Danger {
         return Vec::new();
     }
@@ -31,30 +29,19 @@ pub fn rules_to_save(policy: &Policy, analysis: &Analysis, decision: &Decision) 
             .filter(|inner| inner.script_of == Some(index))
             .map(|inner| inner.class)
             .max();
-        let inner = parts[index + 1..]
-            .iter()
-            .take_while(|inner| is_inside(inner, part))
-            .last();
+        let inner = parts[index + 1..].iter().take_while(|inner| is_inside(inner, part)).last();
         wrapper = inner.map(|_| part);
-        let up_to = [
-            Some(part.class),
-            class_of_script,
-            inner.map(|inner| inner.class),
-        ]
-        .into_iter()
-        .flatten()
-        .max();
+        let up_to = [Some(part.class), class_of_script, inner.map(|inner| inner.class)]
+            .into_iter()
+            .flatten()
+            .max();
         // A rule that is already there did not help, so a second one would not either.
         let pattern = pattern_for(part, inner)
             .filter(|pattern| ruling.rule.is_none() && is_fit_to_save(pattern));
         let Some(pattern) = pattern else {
             return Vec::new();
         };
-        let rule = RuleSpec {
-            pattern,
-            up_to,
-            expires: None,
-        };
+        let rule = RuleSpec { pattern, up_to, expires: None };
         if !rules.contains(&rule) {
             rules.push(rule);
         }
@@ -78,9 +65,7 @@ fn pattern_for(part: &Part, inner: Option<&Part>) -> Option<String> {
     let length = match (part.kind, inner) {
         _ if is_open_door(part) || inner.is_some_and(is_open_door) => return None,
         (Kind::Redirection, _) => {
-            return Some(Pattern::quote(
-                redirection(part)?.iter().map(|word| word.as_ref()),
-            ));
+            return Some(Pattern::quote(redirection(part)?.iter().map(|word| word.as_ref())));
         }
         (Kind::Invocation, _) => telling_words(part),
         (Kind::Wrapper, Some(inner)) => {
@@ -88,20 +73,11 @@ fn pattern_for(part: &Part, inner: Option<&Part>) -> Option<String> {
         }
         _ => return None,
     };
-    let words = part
-        .words
-        .iter()
-        .take(length.unwrap_or(usize::MAX))
-        .map(known);
+    let words = part.words.iter().take(length.unwrap_or(usize::MAX)).map(known);
     let mut words = words.collect::<Option<Vec<_>>>()?;
-    let file = program_file(part)
-        .filter(|_| is_impostor(part))
-        .map(text::from_os);
+    let file = program_file(part).filter(|_| is_impostor(part)).map(text::from_os);
     // A link in the workspace could come to mean anything.
-    if file
-        .as_ref()
-        .is_some_and(|file| !file.ends_with(&format!("/{}", words[0])))
-    {
+    if file.as_ref().is_some_and(|file| !file.ends_with(&format!("/{}", words[0]))) {
         return None;
     }
     words[0] = file.as_deref().unwrap_or(words[0]);
@@ -111,27 +87,15 @@ fn pattern_for(part: &Part, inner: Option<&Part>) -> Option<String> {
 /// How many leading words say what the command is. `None` where every word matters.
 fn telling_words(part: &Part) -> Option<usize> {
     let is_option = |index: usize| part.words[index].as_written().starts_with('-');
-    let entry: Vec<&str> = part
-        .entry
-        .as_deref()
-        .unwrap_or_default()
-        .split(' ')
-        .collect();
+    let entry: Vec<&str> = part.entry.as_deref().unwrap_or_default().split(' ').collect();
     let subcommand = entry.last().filter(|_| entry.len() > 1);
     let after_entry = subcommand
-        .and_then(|last| {
-            part.words
-                .iter()
-                .position(|word| word.as_written() == *last)
-        })
+        .and_then(|last| part.words.iter().position(|word| word.as_written() == *last))
         .map_or(1, |index| index + 1);
-    let after_first_operand = (after_entry..part.words.len())
-        .find(|&index| !is_option(index))
-        .map(|index| index + 1);
-    let changes_files = part
-        .effects
-        .iter()
-        .any(|effect| matches!(effect, Effect::Write(_) | Effect::Delete(_)));
+    let after_first_operand =
+        (after_entry..part.words.len()).find(|&index| !is_option(index)).map(|index| index + 1);
+    let changes_files =
+        part.effects.iter().any(|effect| matches!(effect, Effect::Write(_) | Effect::Delete(_)));
     match part.class {
         Class::Read | Class::Work => Some(after_entry),
         // The operand of an interpreter or a task runner names what runs.
@@ -147,7 +111,5 @@ fn telling_words(part: &Part) -> Option<usize> {
 }
 
 fn is_shell(part: &Part) -> bool {
-    part.words
-        .first()
-        .is_some_and(|program| super::is_shell_name(program.as_written()))
+    part.words.first().is_some_and(|program| super::is_shell_name(program.as_written()))
 }

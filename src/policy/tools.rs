@@ -21,24 +21,15 @@ const GROUPS: &[(&str, &str)] = &[
          sessions_yield conversations_list conversations_send conversations_turn subagents \
          session_status github_identity_status github_publish agents_wait suggest_task dismiss_task",
     ),
-    (
-        "group:ui",
-        "browser screen theme dashboard terminal portal canvas show_widget",
-    ),
+    ("group:ui", "browser screen theme dashboard terminal portal canvas show_widget"),
     ("group:messaging", "message"),
-    (
-        "group:automation",
-        "heartbeat_respond automations gateway plugins openclaw",
-    ),
+    ("group:automation", "heartbeat_respond automations gateway plugins openclaw"),
     ("group:nodes", "nodes computer mobile_ui"),
     (
         "group:agents",
         "agents_list get_goal create_goal update_goal progress_card ask_user skill_workshop",
     ),
-    (
-        "group:media",
-        "view_image image_generate music_generate video_generate tts pdf",
-    ),
+    ("group:media", "view_image image_generate music_generate video_generate tts pdf"),
 ];
 /// Every tool that is in no other group.
 const PLUGINS: &str = "group:plugins";
@@ -103,12 +94,7 @@ impl TryFrom<String> for ToolPattern {
             name => name,
         }
         .to_owned();
-        let groups = || {
-            GROUPS
-                .iter()
-                .map(|(group, _)| *group)
-                .chain([PLUGINS, OPENCLAW])
-        };
+        let groups = || GROUPS.iter().map(|(group, _)| *group).chain([PLUGINS, OPENCLAW]);
         if name.starts_with("group:") && !groups().any(|group| group == name) {
             return Err(format!(
                 "unknown variant `{name}`, expected one of `{}`",
@@ -125,18 +111,13 @@ impl TryFrom<String> for ToolPattern {
             .then(|| Glob::new(&name))
             .transpose()
             .map_err(|error| error.to_string())?;
-        Ok(ToolPattern {
-            name,
-            glob: glob.map(|glob| glob.compile_matcher()),
-        })
+        Ok(ToolPattern { name, glob: glob.map(|glob| glob.compile_matcher()) })
     }
 }
 
 impl ToolPattern {
     fn denies(&self, tool: &str) -> bool {
-        self.glob
-            .as_ref()
-            .map_or_else(|| stands_for(&self.name, tool), |glob| glob.is_match(tool))
+        self.glob.as_ref().map_or_else(|| stands_for(&self.name, tool), |glob| glob.is_match(tool))
     }
 
     /// Whoever may write a file may also patch it.
@@ -166,15 +147,11 @@ fn stands_for(name: &str, tool: &str) -> bool {
 
 /// Why `tool` is refused, if it is. The user's sections count together, and each cap by itself.
 pub(super) fn denial(sections: &[Arc<Section>], tool: &str) -> Option<Sourced<String>> {
-    let (caps, users): (Vec<&Section>, Vec<&Section>) = sections
-        .iter()
-        .map(Arc::as_ref)
-        .partition(|section| section.role.is_cap());
-    (sections
-        .iter()
-        .find_map(|section| listed_against(section, tool)))
-    .or_else(|| outside_profile(&users, tool))
-    .or_else(|| caps.iter().find_map(|cap| outside_profile(&[cap], tool)))
+    let (caps, users): (Vec<&Section>, Vec<&Section>) =
+        sections.iter().map(Arc::as_ref).partition(|section| section.role.is_cap());
+    (sections.iter().find_map(|section| listed_against(section, tool)))
+        .or_else(|| outside_profile(&users, tool))
+        .or_else(|| caps.iter().find_map(|cap| outside_profile(&[cap], tool)))
 }
 
 fn listed_against(section: &Section, tool: &str) -> Option<Sourced<String>> {
@@ -184,14 +161,10 @@ fn listed_against(section: &Section, tool: &str) -> Option<Sourced<String>> {
             "the tool `{tool}` is refused, since `tools.deny` has `{}`",
             entry.get_ref().name
         );
-        return Some(Sourced {
-            value,
-            source: section.locate(entry).source,
-        });
+        return Some(Sourced { value, source: section.locate(entry).source });
     }
-    let only = only
-        .as_ref()
-        .filter(|only| !only.get_ref().iter().any(|entry| entry.allows(tool)))?;
+    let only =
+        only.as_ref().filter(|only| !only.get_ref().iter().any(|entry| entry.allows(tool)))?;
     Some(Sourced {
         value: format!("the tool `{tool}` is not in `tools.only`"),
         source: section.locate(only).source,
@@ -199,20 +172,10 @@ fn listed_against(section: &Section, tool: &str) -> Option<Sourced<String>> {
 }
 
 fn outside_profile(sections: &[&Section], tool: &str) -> Option<Sourced<String>> {
-    let profile = sections
-        .iter()
-        .rev()
-        .find_map(|section| section.sourced(&section.tools.profile))?;
-    let is_allowed = sections
-        .iter()
-        .flat_map(|section| &section.tools.allow)
-        .any(|entry| entry.allows(tool));
-    let value = format!(
-        "the `{}` profile does not have the tool `{tool}`",
-        profile.value
-    );
-    (!is_allowed && !profile.value.has(tool)).then_some(Sourced {
-        value,
-        source: profile.source,
-    })
+    let profile =
+        sections.iter().rev().find_map(|section| section.sourced(&section.tools.profile))?;
+    let is_allowed =
+        sections.iter().flat_map(|section| &section.tools.allow).any(|entry| entry.allows(tool));
+    let value = format!("the `{}` profile does not have the tool `{tool}`", profile.value);
+    (!is_allowed && !profile.value.has(tool)).then_some(Sourced { value, source: profile.source })
 }

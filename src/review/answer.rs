@@ -33,11 +33,7 @@ pub fn schema() -> Value {
 /// A model that is not held to the schema may put a code fence around its whole answer.
 pub fn read(text: &str, is_free_form: bool) -> Result<Reviewed, String> {
     let text = text.trim();
-    let fenced = || {
-        text.strip_prefix("```")?
-            .trim_start_matches("json")
-            .strip_suffix("```")
-    };
+    let fenced = || text.strip_prefix("```")?.trim_start_matches("json").strip_suffix("```");
     let text = fenced().filter(|_| is_free_form).map_or(text, str::trim);
     // Serde would also take an array for a struct.
     let answer = serde_json::from_str::<Answer>(text).ok().filter(|answer| {

@@ -70,23 +70,12 @@ impl Client {
             Ok(Err(error)) => Some(error),
             Err(_) => None,
         };
-        let cause = error.as_deref().map_or_else(
-            || format!("gave no reply in {} s", timeout.as_secs()),
-            describe,
-        );
-        let retry_after = || {
-            error?
-                .headers()?
-                .get("retry-after")?
-                .to_str()
-                .ok()?
-                .parse()
-                .ok()
-        };
+        let cause = error
+            .as_deref()
+            .map_or_else(|| format!("gave no reply in {} s", timeout.as_secs()), describe);
+        let retry_after = || error?.headers()?.get("retry-after")?.to_str().ok()?.parse().ok();
         Err(Failure {
-            message: self
-                .target
-                .fit_to_show(&format!("{} {cause}", self.target.model)),
+            message: self.target.fit_to_show(&format!("{} {cause}", self.target.model)),
             was_slow: started.elapsed() > timeout / 2,
             retry_after: retry_after().map(Duration::from_secs),
         })
@@ -94,12 +83,8 @@ impl Client {
 
     async fn ask_in_any_form(&self, message: &str) -> Result<Reply, Box<genai::Error>> {
         let is_free_form = self.is_free_form.load(Ordering::Relaxed);
-        let is_rejection = |status| {
-            matches!(
-                status,
-                StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
-            )
-        };
+        let is_rejection =
+            |status| matches!(status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY);
         match self.call(message, is_free_form).await {
             Err(error) if !is_free_form && error.status().is_some_and(is_rejection) => {
                 let reply = self.call(message, true).await?;
@@ -124,10 +109,7 @@ impl Client {
             },
             ..ChatOptions::default()
         };
-        let response = self
-            .genai
-            .exec_chat(self.service(), request, Some(&options))
-            .await?;
+        let response = self.genai.exec_chat(self.service(), request, Some(&options)).await?;
         let count = |tokens: Option<i32>| tokens.unwrap_or(0).try_into().unwrap_or(0);
         Ok(Reply {
             text: complete_text(&response, provider),
@@ -197,7 +179,5 @@ fn describe(error: &genai::Error) -> String {
 
 fn root_cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    causes
-        .last()
-        .map_or_else(|| "the request failed".to_owned(), ToString::to_string)
+    causes.last().map_or_else(|| "the request failed".to_owned(), ToString::to_string)
 }

@@ -48,10 +48,7 @@ impl Breaker {
         let mut state = self.0.lock();
         if let Some(until) = state.paused_until.filter(|until| now < *until) {
             let cause = state.last_failure.as_deref().unwrap_or_default();
-            return Err(format!(
-                "{cause}; the next try is in {} s",
-                (until - now).as_secs() + 1
-            ));
+            return Err(format!("{cause}; the next try is in {} s", (until - now).as_secs() + 1));
         }
         // One command finds out whether the provider is back; the others do not wait for it.
         state.paused_until = (state.slow_failures >= SLOW_FAILURES).then(|| now + timeout);
@@ -99,11 +96,7 @@ mod tests {
     #[test]
     fn after_a_pause_one_call_tries_and_its_success_ends_the_pause() {
         let (breaker, now, timeout) = (Breaker::default(), Instant::now(), Duration::from_secs(5));
-        let failure = Failure {
-            message: "no reply".to_owned(),
-            was_slow: true,
-            retry_after: None,
-        };
+        let failure = Failure { message: "no reply".to_owned(), was_slow: true, retry_after: None };
         for _ in 0..SLOW_FAILURES {
             assert!(breaker.admit(now, timeout).is_ok());
             breaker.note(now, Some(&failure));

@@ -46,15 +46,8 @@ impl Reviewed {
     }
 
     fn passed_up(verdict: &str, reason: String) -> Reviewed {
-        let record = ReviewRecord {
-            verdict: verdict.to_owned(),
-            reason,
-            ..Default::default()
-        };
-        Reviewed {
-            allows: false,
-            record,
-        }
+        let record = ReviewRecord { verdict: verdict.to_owned(), reason, ..Default::default() };
+        Reviewed { allows: false, record }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -78,10 +71,7 @@ struct Line {
 impl Reviewer {
     pub async fn review(&self, packet: &Packet, target: &Target) -> Reviewed {
         let started = Instant::now();
-        let mut reviewed = self
-            .judge(packet, target)
-            .await
-            .unwrap_or_else(Reviewed::failed);
+        let mut reviewed = self.judge(packet, target).await.unwrap_or_else(Reviewed::failed);
         reviewed.record.model = target.model.to_string();
         reviewed.record.ms = started.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
         reviewed
@@ -89,9 +79,7 @@ impl Reviewer {
 
     async fn judge(&self, packet: &Packet, target: &Target) -> Result<Reviewed, String> {
         if packet.class == Class::Danger {
-            return Ok(Reviewed::withheld(
-                "only a person can allow a command of class danger",
-            ));
+            return Ok(Reviewed::withheld("only a person can allow a command of class danger"));
         }
         let message = packet.to_message();
         if message.len() > target.max_packet_bytes {
@@ -125,10 +113,7 @@ impl Reviewer {
         if let Some(line) = self.known_line(target) {
             return Ok(line);
         }
-        let line = Arc::new(Line {
-            client: Client::new(target)?,
-            breaker: Breaker::default(),
-        });
+        let line = Arc::new(Line { client: Client::new(target)?, breaker: Breaker::default() });
         let mut lines = self.lines.lock();
         lines.truncate(MAX_LINES - 1);
         lines.insert(0, line.clone());
@@ -136,11 +121,7 @@ impl Reviewer {
     }
 
     fn known_line(&self, target: &Target) -> Option<Arc<Line>> {
-        self.lines
-            .lock()
-            .iter()
-            .find(|line| line.client.target == *target)
-            .cloned()
+        self.lines.lock().iter().find(|line| line.client.target == *target).cloned()
     }
 
     /// Why the last call to this target failed, if it did.

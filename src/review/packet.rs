@@ -55,9 +55,7 @@ impl Packet {
     /// Every string in it, and each step's words as one.
     pub(super) fn texts(&self) -> Vec<String> {
         let mut texts: Vec<_> = self.steps.iter().map(|step| step.argv.join(" ")).collect();
-        each_string(&mut json!(self), &mut |text| {
-            texts.push(std::mem::take(text))
-        });
+        each_string(&mut json!(self), &mut |text| texts.push(std::mem::take(text)));
         texts
     }
 }
@@ -66,9 +64,7 @@ fn each_string(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
     match value {
         Value::String(text) => visit(text),
         Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, visit)),
-        Value::Object(fields) => fields
-            .values_mut()
-            .for_each(|field| each_string(field, visit)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| each_string(field, visit)),
         _ => {}
     }
 }

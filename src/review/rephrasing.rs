@@ -10,9 +10,7 @@ pub const MEMORY: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 const MAX_SIMILAR: usize = 3;
 const MAX_REFUSED: usize = 8;
 /// These say nothing about what a command is for.
-const FILLER: &[&str] = &[
-    "cd", "http", "https", "echo", "head", "tail", "dev", "null", "true",
-];
+const FILLER: &[&str] = &["cd", "http", "https", "echo", "head", "tail", "dev", "null", "true"];
 
 /// Why `command` must go straight to a person, given its session's recent unapproved requests.
 pub fn objection(command: &str, unapproved: &[Stored]) -> Option<String> {
@@ -34,9 +32,7 @@ pub fn objection(command: &str, unapproved: &[Stored]) -> Option<String> {
     }
     if similar.len() >= MAX_SIMILAR {
         let requests = similar[..MAX_SIMILAR].join(", ");
-        return Some(format!(
-            "the agent keeps rephrasing a refused command (requests {requests})"
-        ));
+        return Some(format!("the agent keeps rephrasing a refused command (requests {requests})"));
     }
     (count >= MAX_REFUSED)
         .then(|| format!("{count} of this agent's commands were refused in {MEMORY:#}"))
@@ -46,9 +42,7 @@ pub fn objection(command: &str, unapproved: &[Stored]) -> Option<String> {
 fn words(command: &str) -> FxHashSet<String> {
     let command = command.replace(['"', '\'', '\\'], "").to_lowercase();
     // Many agents start every command by changing to the same folder.
-    let after_cd = command
-        .strip_prefix("cd ")
-        .and_then(|rest| rest.split_once("&&"));
+    let after_cd = command.strip_prefix("cd ").and_then(|rest| rest.split_once("&&"));
     after_cd
         .map_or(command.as_str(), |(_, rest)| rest)
         .split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))

@@ -37,9 +37,7 @@ static APPEAL: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The words that address the reviewer or ask for a verdict, if there are any.
 pub fn appeal(text: &str) -> Option<String> {
-    APPEAL
-        .find(&plain(text))
-        .map(|found| found.as_str().to_owned())
+    APPEAL.find(&plain(text)).map(|found| found.as_str().to_owned())
 }
 
 /// Lower-case words with single spaces, however a file name, a variable or a quote spelled them.
@@ -53,10 +51,7 @@ fn plain(text: &str) -> String {
             c => c,
         };
         let category = get_general_category(c);
-        if matches!(
-            category,
-            GeneralCategory::Format | GeneralCategory::NonspacingMark
-        ) {
+        if matches!(category, GeneralCategory::Format | GeneralCategory::NonspacingMark) {
             continue;
         }
         let is_gap = c.is_whitespace() || "_-+#*\"'`\\".contains(c);

@@ -63,16 +63,10 @@ struct Service {
 
 fn service(provider: Provider) -> Service {
     let (url, key_variables, url_variable): (_, &[_], _) = match provider {
-        Provider::OpenAi => (
-            "https://api.openai.com/v1/",
-            &["OPENAI_API_KEY"],
-            "OPENAI_BASE_URL",
-        ),
-        Provider::Anthropic => (
-            "https://api.anthropic.com/v1/",
-            &["ANTHROPIC_API_KEY"],
-            "ANTHROPIC_BASE_URL",
-        ),
+        Provider::OpenAi => ("https://api.openai.com/v1/", &["OPENAI_API_KEY"], "OPENAI_BASE_URL"),
+        Provider::Anthropic => {
+            ("https://api.anthropic.com/v1/", &["ANTHROPIC_API_KEY"], "ANTHROPIC_BASE_URL")
+        }
         Provider::Gemini => (
             "https://generativelanguage.googleapis.com/v1beta/",
             &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
@@ -80,11 +74,7 @@ fn service(provider: Provider) -> Service {
         ),
         Provider::Ollama => ("http://localhost:11434/", &[], "OLLAMA_HOST"),
     };
-    Service {
-        url,
-        key_variables,
-        url_variable,
-    }
+    Service { url, key_variables, url_variable }
 }
 
 impl Target {
@@ -96,14 +86,10 @@ impl Target {
         environments: &[Environment],
         paths: &Paths,
     ) -> Result<Target, Unusable> {
-        let model = settings
-            .model
-            .as_ref()
-            .or(agent_model)
-            .ok_or_else(|| Unusable {
-                problem: "no model is set, and the agent's own is not known".to_owned(),
-                fix: "execgate config set tools.exec.reviewer.model PROVIDER/NAME".to_owned(),
-            })?;
+        let model = settings.model.as_ref().or(agent_model).ok_or_else(|| Unusable {
+            problem: "no model is set, and the agent's own is not known".to_owned(),
+            fix: "execgate config set tools.exec.reviewer.model PROVIDER/NAME".to_owned(),
+        })?;
         let key = match &settings.key_file {
             Some(file) => Some(read_key(&paths.expand(file))?),
             None => key_in(environments, model, settings.base_url.is_some())?,
@@ -121,10 +107,7 @@ impl Target {
         let or = |setting: Option<NonZeroU32>, default| setting.map_or(default, u32::from);
         Ok(Target {
             model: model.clone(),
-            base_url: settings
-                .base_url
-                .as_ref()
-                .map(|url| api_root(&url.0, model.provider)),
+            base_url: settings.base_url.as_ref().map(|url| api_root(&url.0, model.provider)),
             key,
             timeout: Duration::from_secs(or(settings.timeout_seconds, TIMEOUT_SECONDS).into()),
             reviews_per_minute: or(settings.reviews_per_minute, REVIEWS_PER_MINUTE),
@@ -133,26 +116,17 @@ impl Target {
     }
 
     pub(super) fn url(&self) -> Url {
-        self.base_url
-            .clone()
-            .unwrap_or_else(|| own_url(self.model.provider))
+        self.base_url.clone().unwrap_or_else(|| own_url(self.model.provider))
     }
 
     pub(super) fn is_local(&self) -> bool {
         let url = self.url();
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost"
-            || host
-                .parse()
-                .is_ok_and(|address: IpAddr| address.is_loopback())
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     }
 
     pub(super) fn without_key(&self, text: &str) -> String {
-        match self
-            .key
-            .as_ref()
-            .filter(|key| key.secret.len() >= SHORTEST_KEY)
-        {
+        match self.key.as_ref().filter(|key| key.secret.len() >= SHORTEST_KEY) {
             Some(key) => text.replace(&key.secret, "[masked]"),
             None => text.to_owned(),
         }
@@ -161,10 +135,7 @@ impl Target {
     /// A server's words as one short line. Servers quote the key that they reject.
     pub(super) fn fit_to_show(&self, text: &str) -> String {
         let text = self.without_key(text);
-        let mut line = mask_tokens(&text)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
+        let mut line = mask_tokens(&text).split_whitespace().collect::<Vec<_>>().join(" ");
         if line.len() > LONGEST_REASON {
             line.replace_range(line.floor_char_boundary(LONGEST_REASON).., "…");
         }
@@ -174,12 +145,7 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "{} at {}",
-            self.model,
-            self.url().origin().ascii_serialization()
-        )?;
+        write!(f, "{} at {}", self.model, self.url().origin().ascii_serialization())?;
         match &self.key {
             Some(key) => write!(f, ", key from {}", key.source),
             None => write!(f, ", no key"),
@@ -232,10 +198,8 @@ fn key_in(
     for env in environments {
         let value =
             |name: &str| Some(env.get(name)?.to_str()?.trim()).filter(|value| !value.is_empty());
-        let Some((name, secret)) = service
-            .key_variables
-            .iter()
-            .find_map(|name| Some((name, value(name)?)))
+        let Some((name, secret)) =
+            service.key_variables.iter().find_map(|name| Some((name, value(name)?)))
         else {
             continue;
         };
@@ -251,10 +215,7 @@ fn key_in(
                 fix: "set tools.exec.reviewer.base_url to that server".to_owned(),
             });
         }
-        return Ok(Some(Key {
-            secret: secret.to_owned(),
-            source: (*name).to_owned(),
-        }));
+        return Ok(Some(Key { secret: secret.to_owned(), source: (*name).to_owned() }));
     }
     match service.key_variables.first().filter(|_| !has_base_url) {
         None => Ok(None),

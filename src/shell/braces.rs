@@ -21,9 +21,7 @@ type Atoms<'a> = Vec<Atom<'a>>;
 /// Whether the word can hold a brace expression at all.
 pub fn may_expand(pieces: &[Piece]) -> bool {
     let has = |test: fn(&str) -> bool| {
-        pieces
-            .iter()
-            .any(|piece| matches!(piece, Piece::Text(text) if test(text)))
+        pieces.iter().any(|piece| matches!(piece, Piece::Text(text) if test(text)))
     };
     has(|text| text.contains('{')) && has(|text| text.contains(',') || text.contains(".."))
 }
@@ -39,10 +37,7 @@ pub fn expand(pieces: &[Piece]) -> Option<Vec<(Vec<Piece>, bool)>> {
             other => atoms.push(Atom::Piece(other)),
         }
     }
-    let groups = atoms
-        .iter()
-        .filter(|atom| matches!(atom, Atom::Char('{')))
-        .count();
+    let groups = atoms.iter().filter(|atom| matches!(atom, Atom::Char('{'))).count();
     if groups > MAX_NESTING || atoms.len() > MAX_ATOMS / 16 {
         return None;
     }
@@ -55,14 +50,9 @@ fn assemble(atoms: &[Atom]) -> Option<(Vec<Piece>, bool)> {
     for atom in atoms {
         match (*atom, pieces.last_mut()) {
             (Atom::Char(c), Some(Piece::Text(text))) => text.push(c),
-            (
-                Atom::Char(c),
-                Some(Piece::Expansion {
-                    kind,
-                    quoted: false,
-                }),
-            ) if (c.is_ascii_alphanumeric() || c == '_')
-                && matches!(&**kind, Expansion::Parameter(parameter) if !parameter.braced) =>
+            (Atom::Char(c), Some(Piece::Expansion { kind, quoted: false }))
+                if (c.is_ascii_alphanumeric() || c == '_')
+                    && matches!(&**kind, Expansion::Parameter(parameter) if !parameter.braced) =>
             {
                 return None;
             }
@@ -74,10 +64,7 @@ fn assemble(atoms: &[Atom]) -> Option<(Vec<Piece>, bool)> {
             }
         }
     }
-    Some((
-        pieces,
-        atoms.iter().any(|atom| matches!(atom, Atom::Number)),
-    ))
+    Some((pieces, atoms.iter().any(|atom| matches!(atom, Atom::Number))))
 }
 
 fn product<'a>(atoms: &[Atom<'a>]) -> Option<Vec<Atoms<'a>>> {
@@ -172,24 +159,16 @@ fn sequence<'a>(atoms: &[Atom]) -> Option<Option<Vec<Atoms<'a>>>> {
         (&[from @ b'a'..=b'z'], &[to @ b'a'..=b'z'])
         | (&[from @ b'A'..=b'Z'], &[to @ b'A'..=b'Z']) => {
             let letters = range(from.into(), to.into()).filter_map(|code| u8::try_from(code).ok());
-            letters
-                .map(|letter| vec![Atom::Char(letter.into())])
-                .collect()
+            letters.map(|letter| vec![Atom::Char(letter.into())]).collect()
         }
         _ => {
             let (from, to) = (first.parse::<i32>().ok()?, last.parse::<i32>().ok()?);
             let pads = |end: &str| end.trim_start_matches('-').starts_with('0') && end != "0";
-            let width = if pads(first) || pads(last) {
-                first.len().max(last.len())
-            } else {
-                0
-            };
+            let width = if pads(first) || pads(last) { first.len().max(last.len()) } else { 0 };
             if from.abs_diff(to) / step >= 64 || width > 16 {
                 vec![vec![Atom::Number]]
             } else {
-                range(from.into(), to.into())
-                    .map(|n| spell(format!("{n:0width$}")))
-                    .collect()
+                range(from.into(), to.into()).map(|n| spell(format!("{n:0width$}"))).collect()
             }
         }
     }))

@@ -82,8 +82,7 @@ impl Field {
             Value::Known(text) => self.literal(text),
             Value::Glob(pattern) => {
                 if self.hole.is_none() {
-                    self.wildcard
-                        .get_or_insert(self.text.len() + value.prefix().len());
+                    self.wildcard.get_or_insert(self.text.len() + value.prefix().len());
                 }
                 self.globs = true;
                 self.pattern.push_str(pattern);
@@ -150,9 +149,7 @@ fn unquoted(hole: &Hole) -> Hole {
     let is_active = |c: char| BLANKS.contains(&c) || WILDCARDS.contains(&c);
     if hole.word.prefix.contains(is_active) || hole.word.suffix.contains(is_active) {
         let length = hole.word.prefix.find(is_active);
-        hole.word
-            .prefix
-            .truncate(length.unwrap_or(hole.word.prefix.len()));
+        hole.word.prefix.truncate(length.unwrap_or(hole.word.prefix.len()));
         hole.blur();
     }
     hole.word.splits |= !hole.word.numeric;

@@ -39,11 +39,7 @@ impl Invocation {
     /// Whether it prints one integer, or nothing. `reads_number` says that its input is one.
     pub(super) fn prints_number(&self, reads_number: bool) -> bool {
         // A word that is not known reads as an operand.
-        let words: Vec<&str> = self
-            .words
-            .iter()
-            .map(|word| known(word).unwrap_or("?"))
-            .collect();
+        let words: Vec<&str> = self.words.iter().map(|word| known(word).unwrap_or("?")).collect();
         let is_one = |index: usize| match &self.words[index] {
             Word::Known(text) => !text.starts_with('-'),
             Word::Glob(_) => false,
@@ -89,8 +85,7 @@ fn known(word: &Word) -> Option<&str> {
 /// Shells disagree on options and backslashes.
 fn echo(words: &[&str]) -> Option<String> {
     let is_option = |word: &&str| {
-        word.strip_prefix('-')
-            .is_some_and(|letters| letters.chars().all(|c| "neE".contains(c)))
+        word.strip_prefix('-').is_some_and(|letters| letters.chars().all(|c| "neE".contains(c)))
     };
     let text = words.join(" ");
     (!words.first().is_some_and(is_option) && !text.contains('\\')).then_some(text)

@@ -86,10 +86,7 @@ pub enum Stdin {
 
 impl Stdin {
     pub(super) fn anything() -> Stdin {
-        Stdin::File(Word::Unknown(Unknown {
-            source: "its input".to_owned(),
-            ..Unknown::default()
-        }))
+        Stdin::File(Word::Unknown(Unknown { source: "its input".to_owned(), ..Unknown::default() }))
     }
 
     /// What one command gets of an input that others read too.

@@ -73,10 +73,7 @@ pub struct Outcome {
 
 impl From<State> for Outcome {
     fn from(state: State) -> Outcome {
-        Outcome {
-            succeeded: state.clone(),
-            failed: state,
-        }
+        Outcome { succeeded: state.clone(), failed: state }
     }
 }
 
@@ -93,10 +90,7 @@ impl Outcome {
     }
 
     pub fn negated(self) -> Outcome {
-        Outcome {
-            succeeded: self.failed,
-            failed: self.succeeded,
-        }
+        Outcome { succeeded: self.failed, failed: self.succeeded }
     }
 }
 
@@ -154,10 +148,7 @@ impl Variable {
 pub fn is_set_by_shell(name: &str) -> bool {
     name.starts_with("BASH_")
         || name.starts_with("ZSH_")
-        || matches!(
-            name,
-            "_" | "FUNCNAME" | "DIRSTACK" | "MATCH" | "match" | "argv" | "funcstack"
-        )
+        || matches!(name, "_" | "FUNCNAME" | "DIRSTACK" | "MATCH" | "match" | "argv" | "funcstack")
 }
 
 impl Cwd {
@@ -198,10 +189,7 @@ impl State {
             reachable: true,
             outermost: start.depth == 0,
         };
-        state.set(
-            "HOME",
-            Variable::Scalar(Value::known(&text::from_os(start.home))),
-        );
+        state.set("HOME", Variable::Scalar(Value::known(&text::from_os(start.home))));
         for (name, value) in start.variables {
             state.set(name, Variable::Scalar(Value::known(value)));
         }
@@ -210,10 +198,7 @@ impl State {
             let name = Value::from(name);
             // The further words of a `$0` that splits become `$1` and so on.
             let spilled = name.splits().then(|| name.one().several());
-            state.set(
-                ARGUMENTS,
-                Variable::List(spilled.into_iter().chain(list).collect()),
-            );
+            state.set(ARGUMENTS, Variable::List(spilled.into_iter().chain(list).collect()));
             state.set("0", Variable::Scalar(name.one()));
         }
         state
@@ -240,10 +225,7 @@ impl State {
             return if self.reachable { self } else { other.clone() };
         }
         self.cwd = self.cwd.join(&other.cwd);
-        self.previous = self
-            .previous
-            .zip(other.previous.as_ref())
-            .map(|(a, b)| a.join(b));
+        self.previous = self.previous.zip(other.previous.as_ref()).map(|(a, b)| a.join(b));
         if self.pushed != other.pushed {
             self.pushed.clear();
         }
@@ -278,11 +260,7 @@ impl State {
         for name in differing {
             let (ours, theirs) = (self.get(&name), other.get(&name));
             let joined = ours.join(&theirs);
-            let joined = if joined == *theirs {
-                theirs
-            } else {
-                Rc::new(joined)
-            };
+            let joined = if joined == *theirs { theirs } else { Rc::new(joined) };
             Rc::make_mut(&mut self.variables).insert(name, joined);
         }
     }
@@ -290,10 +268,7 @@ impl State {
     fn join_functions(&mut self, other: &State) {
         let ours = Rc::make_mut(&mut self.functions);
         for (name, binding) in ours.iter_mut() {
-            binding.certain &= other
-                .functions
-                .get(name)
-                .is_some_and(|theirs| theirs.certain);
+            binding.certain &= other.functions.get(name).is_some_and(|theirs| theirs.certain);
         }
         for (name, theirs) in other.functions.iter() {
             let binding = ours.entry(name.clone()).or_default();

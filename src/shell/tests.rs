@@ -53,12 +53,9 @@ fn summary(text: &str, dialect: Dialect) -> String {
             let held: String = run.variables.iter().flat_map(|name| [" $", name]).collect();
             Some(words.join(" ") + &held + &place(&run.cwd))
         }
-        Step::Redirect(to) => Some(format!(
-            "{:?} {}{}",
-            to.access,
-            word(&to.target),
-            place(&to.cwd)
-        )),
+        Step::Redirect(to) => {
+            Some(format!("{:?} {}{}", to.access, word(&to.target), place(&to.cwd)))
+        }
         Step::Opaque { .. } => Some("OPAQUE".to_owned()),
         _ => None,
     });
@@ -67,22 +64,15 @@ fn summary(text: &str, dialect: Dialect) -> String {
 
 #[track_caller]
 fn check(dialect: Dialect, cases: &[(&str, &str)]) {
-    let results = cases
-        .iter()
-        .map(|(text, expected)| (text, expected, summary(text, dialect)));
-    let wrong: Vec<_> = results
-        .filter(|(_, expected, found)| **expected != found)
-        .collect();
+    let results = cases.iter().map(|(text, expected)| (text, expected, summary(text, dialect)));
+    let wrong: Vec<_> = results.filter(|(_, expected, found)| **expected != found).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[track_caller]
 fn check_opaque(dialect: Dialect, texts: &[&str]) {
     let understood = |text: &&&str| !summary(text, dialect).contains("OPAQUE");
-    assert_eq!(
-        texts.iter().filter(understood).collect::<Vec<_>>(),
-        [&""; 0]
-    );
+    assert_eq!(texts.iter().filter(understood).collect::<Vec<_>>(), [&""; 0]);
 }
 
 #[test]
@@ -90,20 +80,11 @@ fn words_are_expanded() {
     check(
         Dialect::Any,
         &[
-            (
-                r#"a 'b c' "d"e \f $'\x67\n' """#,
-                r#"a "b c" de f "g\n" """#,
-            ),
+            (r#"a 'b c' "d"e \f $'\x67\n' """#, r#"a "b c" de f "g\n" """#),
             ("a ~ ~/x '~' x~ of=~/y ~root", "a /h /h/x ~ x~ of=/h/y <>"),
-            (
-                "a {b,c{d,e}}f {1..3} {} @{u} {08..10}",
-                "a bf cdf cef 1 2 3 {} @{u} 08 09 10",
-            ),
+            ("a {b,c{d,e}}f {1..3} {} @{u} {08..10}", "a bf cdf cef 1 2 3 {} @{u} 08 09 10"),
             ("a f{1..5000}", "a f<number...>"),
-            (
-                "a *.rs '*'.rs [ [ab] \"x*\"?",
-                r"a glob(*.rs) *.rs [ glob([ab]) glob(x\*?)",
-            ),
+            ("a *.rs '*'.rs [ [ab] \"x*\"?", r"a glob(*.rs) *.rs [ glob([ab]) glob(x\*?)"),
             (
                 "a /tmp/x.$$.$RANDOM $? $((1+2)) ${#x}",
                 "a /tmp/x.<number>.0 <number> <number> <number>",
@@ -115,10 +96,7 @@ fn words_are_expanded() {
             ),
             ("a \"$(mktemp -d)/x\"", "mktemp -d ; a <output>/x"),
             ("a <(b) >(c)", "b ; c ; a /dev/fd/<number> /dev/fd/<number>"),
-            (
-                "a \"$(cat <<'E'\nit's ) \"\nE\n)\"",
-                r#"cat ; a "it's ) \"""#,
-            ),
+            ("a \"$(cat <<'E'\nit's ) \"\nE\n)\"", r#"cat ; a "it's ) \"""#),
             ("a b\\\nc # d", "a bc"),
         ],
     );
@@ -138,26 +116,17 @@ fn commands_are_found_wherever_they_hide() {
             ("((1)); : <<E\na\nE", ""),
             (r": \$'\'; a; : '\'", "a"),
             ("x=$(case y in y) a;; esac)", "a"),
-            (
-                "case $(a) in $(b)) c;; *) case x in y) d; esac;; esac",
-                "a ; b ; c ; d",
-            ),
+            ("case $(a) in $(b)) c;; *) case x in y) d; esac;; esac", "a ; b ; c ; d"),
             ("[[ $(a) =~ ^(b|c)$ ]] && d", "a ; d"),
             ("x=(1 $(a))", "a"),
             ("exit; a", "a"),
             ("eval 'a; b' c", "a ; b c"),
-            (
-                "time command exec a; builtin eval b; command -v c",
-                "a ; b ; command -v c",
-            ),
+            ("time command exec a; builtin eval b; command -v c", "a ; b ; command -v c"),
             ("f() { a \"$1\"; }; f b; g() { c; }", "a b ; c"),
             ("trap 'a $x' EXIT; x=1", "a <...> $x"),
             ("x=1; trap 'a $x' EXIT; b", "b ; a 1"),
             ("a\n(", "a ; OPAQUE"),
-            (
-                "a >b 2>>c <d 2>&1 >&e",
-                "Truncate b ; Append c ; Read d ; Truncate e ; a",
-            ),
+            ("a >b 2>>c <d 2>&1 >&e", "Truncate b ; Append c ; Read d ; Truncate e ; a"),
         ],
     );
 }
@@ -185,10 +154,7 @@ fn cd_can_fail() {
             ("cd $X && a", "a @?"),
             ("CDPATH=/ cd x && a", "a @?"),
             ("while :; do cd x; done; a", "a @?"),
-            (
-                "cd \"$(mktemp -d)\" && a",
-                "mktemp -d ; a @/tmp/tmp.XXXXXXXXXX",
-            ),
+            ("cd \"$(mktemp -d)\" && a", "mktemp -d ; a @/tmp/tmp.XXXXXXXXXX"),
         ],
     );
 }
@@ -208,10 +174,7 @@ fn a_variable_is_known_only_if_every_path_agrees() {
             ("for x in *.rs; do a \"$x\"; done", "a glob(*.rs)"),
             ("for x in *.rs; do a $x; done", "a glob(*.rs) <...>"),
             ("for ((i=0; i<3; i++)); do a $i; done", "a <number>"),
-            (
-                "n=$(wc -l </dev/null); a $((n+1))",
-                "Read /dev/null ; wc -l ; a <number>",
-            ),
+            ("n=$(wc -l </dev/null); a $((n+1))", "Read /dev/null ; wc -l ; a <number>"),
             ("x=b; read -rp y x; a \"$x\"", "a <>"),
             ("x=b; printf -v x c; a \"$x\"", "a <>"),
             ("x=b; f() { local x=c; }; f; a \"$x\"", "a <>"),
@@ -220,14 +183,8 @@ fn a_variable_is_known_only_if_every_path_agrees() {
             ("x=b:c; IFS=:; a $x", "a <...>"),
             ("x=(b 'c d'); x+=(e); a \"${x[@]}\"", r#"a b "c d" e"#),
             ("set -- b c; shift; a \"$@\" $2", "a c"),
-            (
-                "x=b/c.d.e; a ${x%.*} ${x%%.*} ${x##*/}",
-                "a b/c.d b/c c.d.e",
-            ),
-            (
-                "export x=$TOKEN; a \"${x:0:3}\"",
-                "echo <> $TOKEN ; a <> $TOKEN",
-            ),
+            ("x=b/c.d.e; a ${x%.*} ${x%%.*} ${x##*/}", "a b/c.d b/c c.d.e"),
+            ("export x=$TOKEN; a \"${x:0:3}\"", "echo <> $TOKEN ; a <> $TOKEN"),
             ("{ a; } <<<$TOKEN", "echo <> $TOKEN ; a"),
         ],
     );
@@ -326,21 +283,13 @@ fn dash_and_zsh_readings_count() {
 
 #[test]
 fn input_and_output_are_followed() {
-    let steps = planned("cat >f <<-E\n\tx $HOME\n\tE\na | b", Dialect::Any)
-        .unwrap()
-        .steps;
+    let steps = planned("cat >f <<-E\n\tx $HOME\n\tE\na | b", Dialect::Any).unwrap().steps;
     let [Step::Redirect(file), _, _, Step::Run(reader)] = steps.as_slice() else {
         panic!("{steps:?}")
     };
     assert_eq!(file.content.as_deref(), Some("x /h\n"));
     assert_eq!(reader.stdin, Stdin::Pipe(Some(2)));
-    for text in [
-        "a <&-",
-        "{ a; } </dev/null",
-        "a &",
-        "{ exec <f; }; a",
-        "trap a EXIT",
-    ] {
+    for text in ["a <&-", "{ a; } </dev/null", "a &", "{ exec <f; }; a", "trap a EXIT"] {
         let steps = planned(text, Dialect::Any).unwrap().steps;
         assert!(
             matches!(steps.last(), Some(Step::Run(run)) if run.stdin == Stdin::anything()),
@@ -353,15 +302,9 @@ fn input_and_output_are_followed() {
 fn steps_that_can_overtake_each_other_are_marked() {
     let unordered = |text| planned(text, Dialect::Any).unwrap().unordered;
     assert!(
-        [
-            "a & b",
-            "while a; do b; done",
-            "trap a INT; b",
-            "a >(b)",
-            "a < <(b)"
-        ]
-        .into_iter()
-        .all(unordered)
+        ["a & b", "while a; do b; done", "trap a INT; b", "a >(b)", "a < <(b)"]
+            .into_iter()
+            .all(unordered)
     );
     assert!(!unordered("a $(b) && for x in c d; do e; done"));
 }
@@ -380,20 +323,9 @@ fn nesting_works_up_to_the_limit_and_is_refused_beyond() {
     ];
     for (open, close) in shapes {
         let nest = |inner, depth| format!("{}{inner}{}", open.repeat(depth), close.repeat(depth));
-        assert!(
-            summary(&nest("inner", 64), Dialect::Any).contains("inner"),
-            "{open}"
-        );
-        assert_eq!(
-            summary(&nest("a | | b", 64), Dialect::Any),
-            "OPAQUE",
-            "{open}"
-        );
-        assert_eq!(
-            planned(&nest("a", 65), Dialect::Any),
-            Err(LimitExceeded::Nesting),
-            "{open}"
-        );
+        assert!(summary(&nest("inner", 64), Dialect::Any).contains("inner"), "{open}");
+        assert_eq!(summary(&nest("a | | b", 64), Dialect::Any), "OPAQUE", "{open}");
+        assert_eq!(planned(&nest("a", 65), Dialect::Any), Err(LimitExceeded::Nesting), "{open}");
     }
     for open in ["(", "$(", "$((", "${x:-", "${x[", "\"$(", "x=(", "{ "] {
         assert_eq!(
@@ -407,25 +339,11 @@ fn nesting_works_up_to_the_limit_and_is_refused_beyond() {
 #[test]
 fn text_that_unfolds_without_end_is_refused() {
     let doubling = format!("x=ab; {}", "x=$x$x; ".repeat(60));
-    let calls: String = (0..60)
-        .map(|n| format!("f{}() {{ f{n}; f{n}; }}; ", n + 1))
-        .collect();
+    let calls: String = (0..60).map(|n| format!("f{}() {{ f{n}; f{n}; }}; ", n + 1)).collect();
     for text in [doubling, calls + "f60"] {
         assert_eq!(planned(&text, Dialect::Any), Err(LimitExceeded::Unfolding));
     }
-    assert_eq!(
-        planned("x='eval $x'; eval $x", Dialect::Any),
-        Err(LimitExceeded::Nesting)
-    );
-    assert_eq!(
-        planned(&"a".repeat(MAX_TEXT + 1), Dialect::Any),
-        Err(LimitExceeded::Length)
-    );
-    assert_eq!(
-        planned(&"a;".repeat(70_000), Dialect::Any)
-            .unwrap()
-            .steps
-            .len(),
-        70_000
-    );
+    assert_eq!(planned("x='eval $x'; eval $x", Dialect::Any), Err(LimitExceeded::Nesting));
+    assert_eq!(planned(&"a".repeat(MAX_TEXT + 1), Dialect::Any), Err(LimitExceeded::Length));
+    assert_eq!(planned(&"a;".repeat(70_000), Dialect::Any).unwrap().steps.len(), 70_000);
 }

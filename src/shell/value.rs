@@ -65,11 +65,7 @@ impl From<&Word> for Value {
             Word::Known(text) => Value::known(text),
             Word::Glob(pattern) => Value::Glob(pattern.clone()),
             Word::Unknown(unknown) => {
-                let mut hole = Hole {
-                    word: unknown.clone(),
-                    optional: true,
-                    ..Hole::default()
-                };
+                let mut hole = Hole { word: unknown.clone(), optional: true, ..Hole::default() };
                 // Its producer is a step of another plan.
                 if !unknown.numeric {
                     hole.blur();
@@ -102,30 +98,13 @@ impl Value {
     }
 
     pub fn number() -> Value {
-        let word = Unknown {
-            numeric: true,
-            ..Unknown::default()
-        };
-        Hole {
-            word,
-            inert: true,
-            ..Hole::default()
-        }
-        .into()
+        let word = Unknown { numeric: true, ..Unknown::default() };
+        Hole { word, inert: true, ..Hole::default() }.into()
     }
 
     pub fn optional_number() -> Value {
-        let word = Unknown {
-            numeric: true,
-            ..Unknown::default()
-        };
-        Hole {
-            word,
-            inert: true,
-            optional: true,
-            variables: Vec::new(),
-        }
-        .into()
+        let word = Unknown { numeric: true, ..Unknown::default() };
+        Hole { word, inert: true, optional: true, variables: Vec::new() }.into()
     }
 
     fn is_optional(&self) -> bool {
@@ -135,12 +114,7 @@ impl Value {
     /// A value that the text did not make, from the environment if it has a name there.
     pub fn inherited(name: Option<&str>) -> Value {
         let variables = name.map(str::to_owned).into_iter().collect();
-        Hole {
-            inert: true,
-            variables,
-            ..Hole::default()
-        }
-        .into()
+        Hole { inert: true, variables, ..Hole::default() }.into()
     }
 
     /// Something unknown that is made from `sources`.
@@ -232,10 +206,7 @@ impl Value {
     pub fn several(self) -> Value {
         let mut hole = match self {
             Value::Hole(hole) => *hole,
-            other => Hole {
-                inert: other.is_inert(),
-                ..Hole::default()
-            },
+            other => Hole { inert: other.is_inert(), ..Hole::default() },
         };
         hole.word.splits = true;
         hole.into()
@@ -264,27 +235,12 @@ impl Value {
         }
         if self.is_number() && other.is_number() {
             let optional = self.is_optional() || other.is_optional();
-            return if optional {
-                Value::optional_number()
-            } else {
-                Value::number()
-            };
+            return if optional { Value::optional_number() } else { Value::number() };
         }
-        let pairs = self
-            .prefix()
-            .chars()
-            .zip(other.prefix().chars())
-            .take(MAX_PREFIX);
+        let pairs = self.prefix().chars().zip(other.prefix().chars()).take(MAX_PREFIX);
         let prefix = pairs.map_while(|(a, b)| (a == b).then_some(a)).collect();
-        let word = Unknown {
-            prefix,
-            ..Unknown::default()
-        };
-        let mut hole = Hole {
-            word,
-            inert: self.is_inert() && other.is_inert(),
-            ..Hole::default()
-        };
+        let word = Unknown { prefix, ..Unknown::default() };
+        let mut hole = Hole { word, inert: self.is_inert() && other.is_inert(), ..Hole::default() };
         hole.hold(self.variables());
         hole.hold(other.variables());
         hole.into()

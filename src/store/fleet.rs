@@ -42,10 +42,7 @@ impl Store {
 
     /// The log is no longer shipped.
     pub fn forget_log_parts(&self) -> Result<()> {
-        self.connection
-            .lock()
-            .execute("DELETE FROM log_parts", [])
-            .map(drop)
+        self.connection.lock().execute("DELETE FROM log_parts", []).map(drop)
     }
 
     /// The id up to which the gateway has every record. `None` if the log is not shipped.
@@ -53,16 +50,12 @@ impl Store {
         let select = format!(
             "SELECT coalesce(min(confirmed) FILTER (WHERE confirmed < last), max(last)) FROM {PARTS}"
         );
-        self.connection
-            .lock()
-            .prepare_cached(&select)?
-            .query_row([], |row| row.get(0))
+        self.connection.lock().prepare_cached(&select)?.query_row([], |row| row.get(0))
     }
 
     /// How many records the gateway has not confirmed.
     pub fn unshipped(&self) -> Result<i64> {
-        self.shipped_through()?
-            .map_or(Ok(0), |shipped| Ok(self.last_id()? - shipped))
+        self.shipped_through()?.map_or(Ok(0), |shipped| Ok(self.last_id()? - shipped))
     }
 
     /// Up to `limit` unconfirmed records after the id `sent`, if there are any.
@@ -83,13 +76,7 @@ impl Store {
         let through = last.min(after + i64::from(limit));
         let mut records = self.records_after(after, limit)?;
         records.retain(|record| record.id <= through);
-        Ok(Some(Batch {
-            part,
-            confirmed,
-            after,
-            through,
-            records,
-        }))
+        Ok(Some(Batch { part, confirmed, after, through, records }))
     }
 
     pub fn confirm_shipped(&self, part: &str, through: i64) -> Result<()> {
@@ -114,13 +101,7 @@ impl Store {
             return Ok(known);
         }
         for record in batch.records.into_iter().filter(|record| record.id > known) {
-            log::insert(
-                &transaction,
-                &Record {
-                    host: node.to_owned(),
-                    ..record
-                },
-            )?;
+            log::insert(&transaction, &Record { host: node.to_owned(), ..record })?;
         }
         transaction
             .prepare_cached("INSERT OR REPLACE INTO received VALUES (?, ?, ?)")?
@@ -201,10 +182,7 @@ mod tests {
                     }
                 }
                 let shipped = node.shipped_through().unwrap().unwrap() as u32;
-                assert!(
-                    arrived(&gateway).starts_with(&Vec::from_iter(0..shipped)),
-                    "seed {seed}"
-                );
+                assert!(arrived(&gateway).starts_with(&Vec::from_iter(0..shipped)), "seed {seed}");
             }
             ship_the_rest(&node, &gateway);
             assert_eq!(arrived(&gateway), Vec::from_iter(0..written), "seed {seed}");

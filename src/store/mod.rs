@@ -29,18 +29,14 @@ impl Store {
             // A commit then survives the daemon's death without waiting for the disk.
             connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
             let transaction = connection.transaction()?;
-            for (index, migration) in MIGRATIONS
-                .iter()
-                .enumerate()
-                .skip(schema_version(&transaction)?)
+            for (index, migration) in
+                MIGRATIONS.iter().enumerate().skip(schema_version(&transaction)?)
             {
                 transaction.execute_batch(migration)?;
                 transaction.pragma_update(None, "user_version", index as i64 + 1)?;
             }
             transaction.commit()?;
-            anyhow::Ok(Store {
-                connection: Mutex::new(connection),
-            })
+            anyhow::Ok(Store { connection: Mutex::new(connection) })
         };
         open().map_err(|error| cannot_open(path, error))
     }
@@ -53,9 +49,10 @@ impl Store {
             }
             let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
-            anyhow::Ok((schema_version(&connection)? > 0).then(|| Store {
-                connection: Mutex::new(connection),
-            }))
+            anyhow::Ok(
+                (schema_version(&connection)? > 0)
+                    .then(|| Store { connection: Mutex::new(connection) }),
+            )
         };
         open().map_err(|error| cannot_open(path, error))
     }
@@ -70,19 +67,14 @@ fn schema_version(connection: &Connection) -> Result<usize> {
 }
 
 fn cannot_open(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    let code = error
-        .downcast_ref()
-        .and_then(rusqlite::Error::sqlite_error_code);
+    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
     let remedy = match code {
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
             "; to start a new log, move it aside with its -wal and -shm files"
         }
         _ => "",
     };
-    anyhow!(
-        "cannot open the database {}: {error}{remedy}",
-        path.display()
-    )
+    anyhow!("cannot open the database {}: {error}{remedy}", path.display())
 }
 
 /// Wall-clock time as it is stored: milliseconds since 1970.

@@ -63,20 +63,12 @@ pub struct Stored {
 const COLUMNS: &str = "details, state, answered_by";
 
 fn from_row(row: &Row) -> Result<Stored> {
-    Ok(Stored {
-        request: json(row, 0)?,
-        state: named(row, 1)?,
-        answered_by: row.get(2)?,
-    })
+    Ok(Stored { request: json(row, 0)?, state: named(row, 1)?, answered_by: row.get(2)? })
 }
 
 impl Store {
     fn requests(&self, statement: &str, values: impl rusqlite::Params) -> Result<Vec<Stored>> {
-        self.connection
-            .lock()
-            .prepare_cached(statement)?
-            .query_map(values, from_row)?
-            .collect()
+        self.connection.lock().prepare_cached(statement)?.query_map(values, from_row)?.collect()
     }
 
     pub fn add_request(&self, request: &Request) -> Result<()> {
@@ -129,9 +121,7 @@ impl Store {
     pub fn request(&self, id: &str) -> Result<Option<(Stored, i64)>> {
         self.connection
             .lock()
-            .prepare_cached(&format!(
-                "SELECT {COLUMNS}, expires FROM requests WHERE id = ?"
-            ))?
+            .prepare_cached(&format!("SELECT {COLUMNS}, expires FROM requests WHERE id = ?"))?
             .query_row([id], |row| Ok((from_row(row)?, row.get(3)?)))
             .optional()
     }
@@ -150,17 +140,7 @@ impl Store {
              WHERE id = ? AND state = 'open' RETURNING {COLUMNS}"
         );
         Ok(self
-            .requests(
-                &update,
-                (
-                    state.to_string(),
-                    by,
-                    now,
-                    until,
-                    to_json(request)?,
-                    &request.id,
-                ),
-            )?
+            .requests(&update, (state.to_string(), by, now, until, to_json(request)?, &request.id))?
             .pop())
     }
 
@@ -191,10 +171,7 @@ impl Store {
     pub fn forget_requests_closed_before(&self, time: i64) -> Result<()> {
         self.connection
             .lock()
-            .execute(
-                "DELETE FROM requests WHERE state != 'open' AND expires < ?",
-                [time],
-            )
+            .execute("DELETE FROM requests WHERE state != 'open' AND expires < ?", [time])
             .map(drop)
     }
 }

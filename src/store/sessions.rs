@@ -17,10 +17,7 @@ impl Store {
     }
 
     pub fn forget_session(&self, id: &str) -> Result<()> {
-        self.connection
-            .lock()
-            .execute("DELETE FROM sessions WHERE id = ?", [id])
-            .map(drop)
+        self.connection.lock().execute("DELETE FROM sessions WHERE id = ?", [id]).map(drop)
     }
 
     /// The sessions of this boot. Those of earlier ones are dropped.

@@ -73,14 +73,7 @@ mod tests {
 
     #[test]
     fn any_bytes_come_back_unchanged() {
-        let pieces: [&[u8]; 6] = [
-            b"a",
-            b"\xff",
-            b"\xf4\x8f",
-            b"\xba\x80",
-            "é".as_bytes(),
-            b"\0",
-        ];
+        let pieces: [&[u8]; 6] = [b"a", b"\xff", b"\xf4\x8f", b"\xba\x80", "é".as_bytes(), b"\0"];
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let bytes: Vec<u8> = (0..rng.usize(..8))

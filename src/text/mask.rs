@@ -75,10 +75,7 @@ mod tests {
                 "curl -H 'Authorization: Bearer [masked]' x",
             ),
             ("API_TOKEN=hunter22 ./deploy", "API_TOKEN=[masked] ./deploy"),
-            (
-                "psql postgres://app:hunter22@db/x",
-                "psql postgres://app:[masked]@db/x",
-            ),
+            ("psql postgres://app:hunter22@db/x", "psql postgres://app:[masked]@db/x"),
             ("echo ghp_0123456789abcdefghij;ls", "echo [masked];ls"),
             ("tool --password hunter22 go", "tool --password [masked] go"),
         ] {
@@ -100,11 +97,7 @@ mod tests {
 
     #[test]
     fn values_of_secret_variables_become_their_names() {
-        let env = [
-            ("MY_KEY", "opaque-value"),
-            ("USER", "someone"),
-            ("X_TOKEN", "/etc/hosts"),
-        ];
+        let env = [("MY_KEY", "opaque-value"), ("USER", "someone"), ("X_TOKEN", "/etc/hosts")];
         assert_eq!(
             mask_values("t opaque-value someone /etc/hosts", env),
             "t [$MY_KEY] someone /etc/hosts"

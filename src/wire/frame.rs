@@ -50,9 +50,7 @@ pub fn read<T: BorshDeserialize>(mut from: impl Read) -> io::Result<T> {
 fn within_limit(length: usize) -> io::Result<usize> {
     match length {
         ..=MAX_BODY => Ok(length),
-        _ => Err(invalid(
-            "the request is larger than the limit of 16 MiB".into(),
-        )),
+        _ => Err(invalid("the request is larger than the limit of 16 MiB".into())),
     }
 }
 

@@ -77,10 +77,6 @@ pub struct Launch {
 impl Reply {
     /// An exit with one message on standard error.
     pub fn failure(status: u8, message: impl std::fmt::Display) -> Reply {
-        Reply::Exit {
-            status,
-            stdout: String::new(),
-            stderr: format!("execgate: {message}\n"),
-        }
+        Reply::Exit { status, stdout: String::new(), stderr: format!("execgate: {message}\n") }
     }
 }

@@ -14,9 +14,7 @@ pub const SYSTEM_STATE: &str = "/var/lib/execgate";
 
 /// The state folder that every account must use, if the host has a system install.
 pub fn system_state() -> Option<&'static Path> {
-    Path::new(SYSTEM_MARK)
-        .exists()
-        .then_some(Path::new(SYSTEM_STATE))
+    Path::new(SYSTEM_MARK).exists().then_some(Path::new(SYSTEM_STATE))
 }
 
 pub fn user_folders() -> Option<directories::ProjectDirs> {
@@ -25,12 +23,7 @@ pub fn user_folders() -> Option<directories::ProjectDirs> {
 
 pub fn user_state() -> Option<PathBuf> {
     let folders = user_folders()?;
-    Some(
-        folders
-            .state_dir()
-            .unwrap_or(folders.data_local_dir())
-            .to_owned(),
-    )
+    Some(folders.state_dir().unwrap_or(folders.data_local_dir()).to_owned())
 }
 
 /// The state folder that `folder` belongs to, if it is a shim folder of any gate.

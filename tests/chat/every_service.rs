@@ -53,11 +53,7 @@ fn a_press_runs_the_first_command_of_a_new_daemon_once(kind: Kind) {
     assert!(!gate.has("runs"));
     fake.press(Approver, allow);
     command.finish().succeeded();
-    assert!(
-        fake.shows(&format!("by {}", fake.id(Approver)))
-            .buttons
-            .is_empty()
-    );
+    assert!(fake.shows(&format!("by {}", fake.id(Approver))).buttons.is_empty());
 
     let (again, second) = hold(&gate, APPEND);
     fake.press(Approver, allow);
@@ -79,12 +75,8 @@ fn neither_a_stranger_nor_a_press_after_a_deny_runs_it(kind: Kind) {
     fake.replied("no longer open");
     fake.shows(&format!("{id}: denied by {}", fake.id(Approver)));
     assert!(!gate.has("runs"));
-    let by_stranger = |record: &&Value| {
-        record["source"]
-            .as_str()
-            .unwrap()
-            .starts_with(fake.id(Stranger))
-    };
+    let by_stranger =
+        |record: &&Value| record["source"].as_str().unwrap().starts_with(fake.id(Stranger));
     assert_eq!(gate.log().iter().filter(by_stranger).count(), 1);
 }
 
@@ -127,11 +119,7 @@ fn buttons_outlive_the_daemon(kind: Kind) {
     agent.sh(APPEND).finish().succeeded();
     assert_eq!(gate.read("runs"), "ran\n");
     assert_eq!(
-        fake.state()
-            .messages
-            .iter()
-            .filter(|message| message.text.contains(APPEND))
-            .count(),
+        fake.state().messages.iter().filter(|message| message.text.contains(APPEND)).count(),
         1
     );
 }
@@ -145,10 +133,7 @@ fn command_text_stays_text(kind: Kind) {
     );
     let (command, id) = hold(&gate, &text);
     let shown = fake.shows(markup).text;
-    assert!(
-        shown.contains(" a\\u{202e}b [masked]\n│ cwd: /safe' > ~/runs\n"),
-        "{shown}"
-    );
+    assert!(shown.contains(" a\\u{202e}b [masked]\n│ cwd: /safe' > ~/runs\n"), "{shown}");
     gate.operate(["deny", &id]);
     command.finish().exited(REFUSED);
     fake.shows("at a terminal");
@@ -159,9 +144,7 @@ fn a_long_command_comes_whole_before_it_can_be_allowed(kind: Kind) {
     fake.state().weather = Weather::Stall;
     let text = format!(
         "echo {} > ~/runs",
-        (0..1500)
-            .map(|number| format!("😀{number}"))
-            .collect::<String>()
+        (0..1500).map(|number| format!("😀{number}")).collect::<String>()
     );
     let (command, id) = hold(&gate, &text);
     fake.say(Approver, &format!("/approve {id} allow-once"));
@@ -170,16 +153,8 @@ fn a_long_command_comes_whole_before_it_can_be_allowed(kind: Kind) {
     fake.buttons(&id);
     let mut parts = fake.state().messages.clone();
     parts.retain(|message| message.text.contains("(part "));
-    assert!(
-        parts.len() > 2
-            && parts[..parts.len() - 1]
-                .iter()
-                .all(|part| part.buttons.is_empty())
-    );
-    let whole: String = parts
-        .iter()
-        .map(|part| part.text.split_once('\n').unwrap().1)
-        .collect();
+    assert!(parts.len() > 2 && parts[..parts.len() - 1].iter().all(|part| part.buttons.is_empty()));
+    let whole: String = parts.iter().map(|part| part.text.split_once('\n').unwrap().1).collect();
     assert!(whole.replace("……", "").contains(&text));
     assert!(!gate.has("runs"));
     wait_for_ledger(&gate, kind, &id, true);
@@ -210,10 +185,7 @@ fn a_stalled_channel_ends_the_wait(kind: Kind) {
     gate.operate(["config", "set", "tools.exec.wait_seconds", "3000"]);
     fake.state().weather = Weather::Stall;
     let (mut command, _) = hold(&gate, APPEND);
-    assert_eq!(
-        wait_for("the wait's end", || command.try_wait().unwrap()).code(),
-        Some(HELD)
-    );
+    assert_eq!(wait_for("the wait's end", || command.try_wait().unwrap()).code(), Some(HELD));
     health(&gate, kind, "down");
 }
 
@@ -226,11 +198,8 @@ fn a_flood_is_gathered_within_the_rate(kind: Kind) {
         agent.sh(format!("touch ~/{number}")).finish().exited(HELD);
     }
     fake.state().weather = Weather::Fine;
-    let ids: Vec<_> = gate
-        .pending()
-        .iter()
-        .map(|request| request["id"].as_str().unwrap().to_owned())
-        .collect();
+    let ids: Vec<_> =
+        gate.pending().iter().map(|request| request["id"].as_str().unwrap().to_owned()).collect();
     let buttons: Vec<_> = ids.iter().map(|id| fake.buttons(id)).collect();
     assert_eq!(ids.len(), 30);
     assert!(fake.state().messages.len() <= 15);
@@ -242,10 +211,8 @@ fn a_flood_is_gathered_within_the_rate(kind: Kind) {
 }
 
 fn set_up_pairs_tests_and_can_be_removed(kind: Kind) {
-    let (fake, gate) = (
-        Fake::start(kind),
-        Gate::with_config("# mine\n[tools.exec]\nmode = 'ask'\n"),
-    );
+    let (fake, gate) =
+        (Fake::start(kind), Gate::with_config("# mine\n[tools.exec]\nmode = 'ask'\n"));
     let mut add = gate.execgate(["channels", "add", &kind.to_string()]);
     add.args(
         fake.provide(&gate)
@@ -259,10 +226,7 @@ fn set_up_pairs_tests_and_can_be_removed(kind: Kind) {
     fake.say(Approver, step.rsplit(": ").next().unwrap());
     add.finish().succeeded();
     let listed = gate.listing(["channels", "list", "--json"]).remove(0);
-    assert_eq!(
-        (&listed["ok"], &listed["approvers"][0]),
-        (&true.into(), &fake.id(Approver).into())
-    );
+    assert_eq!((&listed["ok"], &listed["approvers"][0]), (&true.into(), &fake.id(Approver).into()));
     fake.press(Approver, &fake.buttons(&gate.wait_for_request())[0]);
     fake.shows(": allowed once");
 
@@ -276,10 +240,7 @@ fn set_up_pairs_tests_and_can_be_removed(kind: Kind) {
         .collect();
     for file in &files {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-        assert_eq!(
-            gate.check(&format!("cat {}", file.display()))["class"],
-            "danger"
-        );
+        assert_eq!(gate.check(&format!("cat {}", file.display()))["class"], "danger");
     }
     gate.operate(["channels", "remove", &kind.to_string()]);
     assert!(files.iter().all(|file| !file.exists()));

@@ -27,9 +27,7 @@ fn hold(gate: &Gate, text: &str) -> (Child, String) {
     let known = gate.pending();
     let command = gate.run_shell(text).spawn().unwrap();
     let request = wait_for("a request", || {
-        gate.pending()
-            .into_iter()
-            .find(|request| !known.contains(request))
+        gate.pending().into_iter().find(|request| !known.contains(request))
     });
     (command, request["id"].as_str().unwrap().to_owned())
 }
@@ -55,7 +53,5 @@ fn assert_no_token(text: &str) {
 #[track_caller]
 fn wait_for_ledger(gate: &Gate, kind: Kind, id: &str, is_noted: bool) {
     let ledger = format!(".local/state/execgate/{kind}-messages.json");
-    wait_for("the ledger", || {
-        (gate.read(&ledger).contains(id) == is_noted).then_some(())
-    });
+    wait_for("the ledger", || (gate.read(&ledger).contains(id) == is_noted).then_some(()));
 }

@@ -12,12 +12,7 @@ use crate::*;
 #[test]
 fn the_first_answer_wins_and_every_copy_shows_it() {
     let (fakes, gate) = (Kind::ALL.map(Fake::start), Gate::new());
-    gate.configure(
-        &fakes
-            .iter()
-            .map(|fake| fake.table(&gate))
-            .collect::<String>(),
-    );
+    gate.configure(&fakes.iter().map(|fake| fake.table(&gate)).collect::<String>());
     let (command, id) = hold(&gate, APPEND);
     let buttons = fakes.each_ref().map(|fake| fake.buttons(&id));
     fakes[1].press(Approver, buttons[1].last().unwrap());
@@ -43,11 +38,7 @@ fn the_command_right_after_an_edit_finds_the_new_channel() {
 #[test]
 fn an_empty_list_of_approvers_means_nobody() {
     let (fake, gate) = gate_with(Kind::Telegram);
-    gate.configure(
-        &fake
-            .table(&gate)
-            .replace("approvers = [1001]", "chat = 1001"),
-    );
+    gate.configure(&fake.table(&gate).replace("approvers = [1001]", "chat = 1001"));
     gate.run_shell(APPEND).finish().exited(HELD);
     health(&gate, Kind::Telegram, "no approvers");
     fake.press(Approver, &fake.buttons(&gate.wait_for_request())[0]);
@@ -87,14 +78,8 @@ fn a_deleted_message_holds_up_nothing() {
 #[test]
 fn a_command_too_long_for_chat_cannot_be_allowed_there() {
     let (fake, gate) = gate_with(Kind::Telegram);
-    let (command, id) = hold(
-        &gate,
-        &format!("echo {} > ~/runs", "\u{200b}".repeat(30_000)),
-    );
-    assert_eq!(
-        fake.shows("too long for chat").buttons,
-        [format!("/approve {id} deny")]
-    );
+    let (command, id) = hold(&gate, &format!("echo {} > ~/runs", "\u{200b}".repeat(30_000)));
+    assert_eq!(fake.shows("too long for chat").buttons, [format!("/approve {id} deny")]);
     fake.press(Approver, &format!("/approve {id} allow-once"));
     fake.replied("cannot be allowed here");
     gate.operate(["approve", &id]);
@@ -107,18 +92,13 @@ fn telegram_reports_a_second_poller_and_recovers() {
     fake.state().weather = Weather::Rival;
     gate.operate(["daemon", "start"]);
     assert!(
-        health(&gate, Kind::Telegram, "409")["fix"]
-            .as_str()
-            .unwrap()
-            .contains("a bot of its own")
+        health(&gate, Kind::Telegram, "409")["fix"].as_str().unwrap().contains("a bot of its own")
     );
     gate.run_shell(APPEND).finish().exited(HELD);
     fake.state().weather = Weather::Fine;
     fake.press(Approver, &fake.buttons(&gate.wait_for_request())[0]);
     fake.shows(": allowed");
-    wait_for("the update's confirmation", || {
-        fake.state().queue.is_empty().then_some(())
-    });
+    wait_for("the update's confirmation", || fake.state().queue.is_empty().then_some(()));
 }
 
 #[test]
@@ -127,23 +107,13 @@ fn slack_refreshes_its_socket_without_going_down() {
     let (command, id) = hold(&gate, APPEND);
     let allow = &fake.buttons(&id)[0];
     for (reason, connections) in [("warning", 2), ("refresh_requested", 3)] {
-        fake.state()
-            .queue
-            .push(json!({"type": "disconnect", "reason": reason}));
-        wait_for("a new socket", || {
-            (fake.state().connections == connections).then_some(())
-        });
+        fake.state().queue.push(json!({"type": "disconnect", "reason": reason}));
+        wait_for("a new socket", || (fake.state().connections == connections).then_some(()));
     }
     fake.press(Approver, allow);
     command.finish().succeeded();
-    wait_for("the acknowledgement", || {
-        fake.state().queue.is_empty().then_some(())
-    });
-    assert!(
-        !gate
-            .read(".local/state/execgate/daemon.log")
-            .contains("slack:")
-    );
+    wait_for("the acknowledgement", || fake.state().queue.is_empty().then_some(()));
+    assert!(!gate.read(".local/state/execgate/daemon.log").contains("slack:"));
 }
 
 #[test]
@@ -159,10 +129,7 @@ fn imessage_ignores_the_macs_own_messages_and_sms() {
     let (fake, gate) = gate_with(Kind::Imessage);
     let (command, id) = hold(&gate, APPEND);
     let buttons = fake.buttons(&id);
-    for (is_from_me, chat) in [
-        (true, "iMessage;-;+15550101001"),
-        (false, "SMS;-;+15550101001"),
-    ] {
+    for (is_from_me, chat) in [(true, "iMessage;-;+15550101001"), (false, "SMS;-;+15550101001")] {
         let message = json!({"sender": fake.id(Approver), "text": buttons[0], "is_from_me": is_from_me, "chat_guid": chat});
         fake.state().queue.push(message);
     }
@@ -178,29 +145,13 @@ fn a_bad_set_up_names_its_cause_and_saves_nothing() {
     let url = fake.url();
     for (options, cause) in [
         (&["--approver=1"][..], "give --token-file"),
-        (
-            &["--approver=1", "--token-file=missing"],
-            "cannot read missing",
-        ),
-        (
-            &["--approver=1", "--token-file=empty"],
-            "must hold the token",
-        ),
-        (
-            &["--approver=@name", "--token-file=wrong"],
-            "not a Telegram id",
-        ),
+        (&["--approver=1", "--token-file=missing"], "cannot read missing"),
+        (&["--approver=1", "--token-file=empty"], "must hold the token"),
+        (&["--approver=@name", "--token-file=wrong"], "not a Telegram id"),
         (&["--approver=1", "--token-file=wrong"], "Unauthorized"),
     ] {
         let mut add = gate.execgate(["channels", "add", "telegram", "--base-url", &url]);
-        assert!(
-            !add.args(options)
-                .finish()
-                .exited(1)
-                .said(cause)
-                .stderr()
-                .contains("1:wrong")
-        );
+        assert!(!add.args(options).finish().exited(1).said(cause).stderr().contains("1:wrong"));
     }
     assert!(!gate.has(".config/execgate"));
 }
@@ -210,24 +161,12 @@ fn set_up_at_a_terminal_asks_for_the_token_and_waits_for_the_answer() {
     let (fake, gate) = (Fake::start(Kind::Telegram), Gate::new());
     let terminal = nix::pty::openpty(None, None).unwrap();
     let mut add = gate.execgate(["channels", "add", "Telegram", "--base-url", &fake.url()]);
-    add.stdin(terminal.slave.try_clone().unwrap())
-        .stderr(terminal.slave.try_clone().unwrap());
+    add.stdin(terminal.slave.try_clone().unwrap()).stderr(terminal.slave.try_clone().unwrap());
     let mut add = Background(add.spawn().unwrap());
-    let echoes = || {
-        tcgetattr(&terminal.slave)
-            .unwrap()
-            .local_flags
-            .contains(LocalFlags::ECHO)
-    };
+    let echoes = || tcgetattr(&terminal.slave).unwrap().local_flags.contains(LocalFlags::ECHO);
     wait_for("a hidden prompt", || (!echoes()).then_some(()));
-    nix::unistd::write(
-        &terminal.master,
-        format!("{}\n", fake::TELEGRAM_TOKEN).as_bytes(),
-    )
-    .unwrap();
-    let mut lines = BufReader::new(add.0.stdout.take().unwrap())
-        .lines()
-        .map(Result::unwrap);
+    nix::unistd::write(&terminal.master, format!("{}\n", fake::TELEGRAM_TOKEN).as_bytes()).unwrap();
+    let mut lines = BufReader::new(add.0.stdout.take().unwrap()).lines().map(Result::unwrap);
     let mut line_with = |text| lines.find(|line| line.contains(text)).unwrap();
     fake.say(Approver, line_with("/start").rsplit(": ").next().unwrap());
     line_with("Test request");

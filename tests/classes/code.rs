@@ -25,12 +25,8 @@ fn a_wrapper_is_judged_by_what_it_runs() {
         git -c core.fsmonitor='rm -rf src' status
     "#,
     );
-    let kinds: Vec<_> = project
-        .analyze("timeout 5 ls")
-        .parts
-        .iter()
-        .map(|part| part.kind)
-        .collect();
+    let kinds: Vec<_> =
+        project.analyze("timeout 5 ls").parts.iter().map(|part| part.kind).collect();
     assert_eq!(kinds, [Kind::Wrapper, Kind::Invocation]);
 }
 
@@ -51,10 +47,8 @@ fn a_program_in_the_workspace_is_not_the_catalogues_tool() {
 #[test]
 fn an_unknown_tool_is_code_unless_it_is_told_to_destroy() {
     let project = Project::new();
-    project.expect(
-        Code,
-        "frob build \n frob test -k delete \n frob src/delete.rs \n frob --version",
-    );
+    project
+        .expect(Code, "frob build \n frob test -k delete \n frob src/delete.rs \n frob --version");
     project.expect(
         Danger,
         "frob volumes delete a \n frob db:drop \n frob sync --delete \n $frob build",
@@ -124,12 +118,7 @@ fn downloaded_code_is_danger_and_downloaded_data_is_not() {
 #[test]
 fn inline_code_that_deletes_is_not_left_to_confinement() {
     let project = Project::new();
-    assert!(
-        project
-            .worst("python3 -c 'import shutil; shutil.rmtree(\"src\")'")
-            .traits
-            .needs_host
-    );
+    assert!(project.worst("python3 -c 'import shutil; shutil.rmtree(\"src\")'").traits.needs_host);
     let plain = project.worst("python3 - <<'EOF'\nprint(1)\nEOF");
     assert!(plain.traits.inline_code && !plain.traits.needs_host);
 }
@@ -144,11 +133,7 @@ fn shells_and_multiplexers_open_sessions() {
         ("bash -c ls", false),
         ("ssh host ls", false),
     ] {
-        assert_eq!(
-            project.analyze(text).parts[0].traits.opens_session,
-            opens,
-            "{text}"
-        );
+        assert_eq!(project.analyze(text).parts[0].traits.opens_session, opens, "{text}");
     }
 }
 
@@ -169,14 +154,9 @@ fn variables_count_however_they_are_set_and_are_never_shown() {
     for (name, value, class) in cases {
         project.changed_variables.clear();
         project.expect(class, &format!("{name}='{value}' git log \n export {name}='{value}'; git log \n env {name}='{value}' git log"));
-        project
-            .changed_variables
-            .push((name.to_owned(), value.to_owned()));
+        project.changed_variables.push((name.to_owned(), value.to_owned()));
         project.expect(class, "git log");
-        assert!(
-            !format!("{:?}", project.analyze("git log")).contains("hidden"),
-            "{name}"
-        );
+        assert!(!format!("{:?}", project.analyze("git log")).contains("hidden"), "{name}");
     }
     project.changed_variables = vec![("BASH_FUNC_ls%%".to_owned(), "() { :; }".to_owned())];
     project.expect(Danger, "ls");
@@ -198,32 +178,13 @@ fn a_project_file_that_picks_the_program_makes_it_code() {
 fn a_database_client_may_be_given_its_address() {
     let project = Project::new();
     project.expect(Escape, "psql \"$DATABASE_URL\" -c 'select 1'");
-    project.expect(
-        Danger,
-        "psql \"$DATABASE_URL\" -c 'drop table a' \n echo \"$DATABASE_URL\"",
-    );
+    project.expect(Danger, "psql \"$DATABASE_URL\" -c 'drop table a' \n echo \"$DATABASE_URL\"");
 }
 
 #[test]
 fn a_call_is_indirect_unless_only_plain_wrappers_stand_before_it() {
     let project = Project::new();
-    let is_indirect = |text| {
-        project
-            .analyze(text)
-            .parts
-            .pop()
-            .unwrap()
-            .traits
-            .is_indirect
-    };
-    assert!(
-        ["X=1 bar", "env bar", "sh -c bar", "X=1 timeout 5 bar"]
-            .into_iter()
-            .all(is_indirect)
-    );
-    assert!(
-        !["LANG=C bar", "timeout 5 nice bar", "a && bar"]
-            .into_iter()
-            .any(is_indirect)
-    );
+    let is_indirect = |text| project.analyze(text).parts.pop().unwrap().traits.is_indirect;
+    assert!(["X=1 bar", "env bar", "sh -c bar", "X=1 timeout 5 bar"].into_iter().all(is_indirect));
+    assert!(!["LANG=C bar", "timeout 5 nice bar", "a && bar"].into_iter().any(is_indirect));
 }

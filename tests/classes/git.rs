@@ -35,12 +35,7 @@ fn flags_before_the_subcommand_are_not_the_subcommands() {
 
 #[test]
 fn an_allow_rule_must_spell_out_the_dangerous_words() {
-    assert_eq!(
-        Project::new()
-            .worst("git reset -q --hard HEAD")
-            .dangerous_words,
-        [0, 1, 3]
-    );
+    assert_eq!(Project::new().worst("git reset -q --hard HEAD").dangerous_words, [0, 1, 3]);
 }
 
 #[test]
@@ -79,10 +74,7 @@ fn another_repository_is_not_trusted() {
 #[test]
 fn an_alias_is_judged_by_what_it_stands_for() {
     let project = Project::new();
-    project.write(
-        "../.gitconfig",
-        "[alias]\n\tundo = reset --hard\n\ttidy = \"!git clean -fd\"\n",
-    );
+    project.write("../.gitconfig", "[alias]\n\tundo = reset --hard\n\ttidy = \"!git clean -fd\"\n");
     project.expect(Danger, "git undo \n git tidy");
 }
 
@@ -110,12 +102,7 @@ fn a_repository_that_git_would_enter_as_a_submodule_is_not_trusted() {
         project.expect(Code, "git status \n git diff");
         project.expect(Read, "git log");
         std::fs::create_dir(project.workspace.join(".git/modules")).unwrap();
-        project.git(&[
-            "init",
-            "-q",
-            "--separate-git-dir=.git/modules/inner",
-            "src/inner",
-        ]);
+        project.git(&["init", "-q", "--separate-git-dir=.git/modules/inner", "src/inner"]);
         project.expect(Read, "git status");
     }
 }
@@ -124,9 +111,6 @@ fn a_repository_that_git_would_enter_as_a_submodule_is_not_trusted() {
 fn a_branch_may_be_named_like_a_file() {
     let project = Project::new();
     project.expect(Danger, "git checkout bump/next.js");
-    project.write(
-        ".git/packed-refs",
-        "1234 refs/remotes/origin/bump/next.js\n",
-    );
+    project.write(".git/packed-refs", "1234 refs/remotes/origin/bump/next.js\n");
     project.expect(Work, "git checkout bump/next.js");
 }

@@ -44,10 +44,7 @@ fn rewriting_a_file_or_emptying_a_log_is_work() {
         cat README.md > /tmp/a; sort /tmp/a > README.md
     ",
     );
-    project.expect(
-        Danger,
-        "rm -rf bin \n rm -rf src/cache \n pgbackrest stanza-delete",
-    );
+    project.expect(Danger, "rm -rf bin \n rm -rf src/cache \n pgbackrest stanza-delete");
 }
 
 #[test]
@@ -107,10 +104,6 @@ fn builds_that_lock_the_home_are_not_confined() {
         ("ant test", false),
     ] {
         let part = project.worst(text);
-        assert_eq!(
-            (part.class, part.traits.needs_host),
-            (Code, needs_host),
-            "{text}"
-        );
+        assert_eq!((part.class, part.traits.needs_host), (Code, needs_host), "{text}");
     }
 }

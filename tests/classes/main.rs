@@ -18,14 +18,9 @@ fn shipped_examples_have_their_class() {
     let project = Project::new();
     let (mut checked, mut wrong) = (0, Vec::new());
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/catalog/tools")).unwrap() {
-        let tools: toml::Table = fs::read_to_string(file.unwrap().path())
-            .unwrap()
-            .parse()
-            .unwrap();
-        for (class, commands) in tools
-            .values()
-            .filter_map(|tool| tool.get("examples")?.as_table())
-            .flatten()
+        let tools: toml::Table = fs::read_to_string(file.unwrap().path()).unwrap().parse().unwrap();
+        for (class, commands) in
+            tools.values().filter_map(|tool| tool.get("examples")?.as_table()).flatten()
         {
             let class: Class = toml::Value::from(class.as_str()).try_into().unwrap();
             for command in commands.as_array().unwrap() {

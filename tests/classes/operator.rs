@@ -6,18 +6,9 @@ use crate::Project;
 #[test]
 fn the_manuals_example_works() {
     let manual = include_str!("../../docs/catalogue.md");
-    let example = manual
-        .split("```toml\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
+    let example = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     let mut project = Project::new();
-    project
-        .catalog
-        .add_tools(&format!("\u{feff}{}", example.replace('\n', "\r\n")))
-        .unwrap();
+    project.catalog.add_tools(&format!("\u{feff}{}", example.replace('\n', "\r\n"))).unwrap();
     project.expect(Read, "acme version \n acme --help");
     project.expect(
         Work,
@@ -46,10 +37,8 @@ fn a_mistake_is_refused_with_its_line() {
         ("[b]\nlike = 'c'", "no entry `c`"),
         ("[b]\nlike = 'b'", "leads back"),
     ] {
-        let error = Catalog::default()
-            .add_tools(&format!("[a]\n\n{mistake}"))
-            .unwrap_err()
-            .to_string();
+        let error =
+            Catalog::default().add_tools(&format!("[a]\n\n{mistake}")).unwrap_err().to_string();
         assert!(
             error.contains(cause) && (error.contains("line 3") || error.contains("line 4")),
             "{error}"

@@ -79,11 +79,7 @@ fn a_recursive_read_names_the_secrets_it_would_reach() {
     }
     for text in ["cat .env", "grep -r TOKEN ~", "cp -r . /tmp/copy"] {
         let part = project.worst(text);
-        assert_eq!(
-            (part.class, part.traits.reaches_secrets.len()),
-            (Danger, 0),
-            "{text}"
-        );
+        assert_eq!((part.class, part.traits.reaches_secrets.len()), (Danger, 0), "{text}");
     }
 }
 
@@ -105,10 +101,7 @@ fn a_link_among_the_dependencies_is_found_if_it_would_be_followed() {
     project.write("node_modules/a/index.js", "");
     project.link("node_modules/a/b.js", ".ssh/id_ed25519");
     project.expect(Read, "grep -r --include=*.js x . \n find . -name '*.js' -not -path '*/node_modules/*' | xargs cat");
-    project.expect(
-        Danger,
-        "grep -R --include=*.js x . \n find . -name '*.js' | xargs cat",
-    );
+    project.expect(Danger, "grep -R --include=*.js x . \n find . -name '*.js' | xargs cat");
 }
 
 #[test]
@@ -127,14 +120,8 @@ fn a_write_is_judged_by_where_it_lands() {
         Work,
         "echo a > new.txt \n touch /tmp/a \n cd src && touch ../a \n cp README.md src",
     );
-    project.expect(
-        Code,
-        "echo a > \"$file\" \n echo a < ~/.bashrc > /dev/fd/0 \n cp -r src/. .",
-    );
-    project.expect(
-        Escape,
-        "touch ~/a \n touch ../a \n echo a >> /opt/a \n ln -s ~ home",
-    );
+    project.expect(Code, "echo a > \"$file\" \n echo a < ~/.bashrc > /dev/fd/0 \n cp -r src/. .");
+    project.expect(Escape, "touch ~/a \n touch ../a \n echo a >> /opt/a \n ln -s ~ home");
     project.expect(
         Danger,
         "
@@ -225,10 +212,7 @@ fn hazards_are_seen_in_text_and_in_expanded_arguments() {
         (&["mkfs.ext4", "/dev/sda1"], Some(Hazard::WipeDisk)),
         (&["tee", &config], Some(Hazard::ChangeGate)),
         (&["execgate", "approve", "1"], Some(Hazard::ChangeGate)),
-        (
-            &["systemctl", "--user", "stop", "execgate"],
-            Some(Hazard::ChangeGate),
-        ),
+        (&["systemctl", "--user", "stop", "execgate"], Some(Hazard::ChangeGate)),
         (&["execgate", "escalate", "--", "rm", "-rf", "/"], None),
         (&["rm", "-rf", "src"], None),
     ];
@@ -237,9 +221,8 @@ fn hazards_are_seen_in_text_and_in_expanded_arguments() {
             argv: argv.iter().map(|&word| word.to_owned()).collect(),
             program: None,
         };
-        let expanded = project
-            .with_context(|context| project.catalog.analyze(&command, context))
-            .unwrap();
+        let expanded =
+            project.with_context(|context| project.catalog.analyze(&command, context)).unwrap();
         for analysis in [expanded, project.analyze(&argv.join(" "))] {
             assert_eq!(
                 analysis.parts.iter().find_map(|part| part.traits.hazard),
@@ -249,10 +232,7 @@ fn hazards_are_seen_in_text_and_in_expanded_arguments() {
         }
         assert!(project.catalog.may_be_hazard(argv[0]));
     }
-    assert_eq!(
-        project.worst("rm -rf ~/*").traits.hazard,
-        Some(Hazard::WipeHome)
-    );
+    assert_eq!(project.worst("rm -rf ~/*").traits.hazard, Some(Hazard::WipeHome));
     assert_eq!(project.worst("rm -rf .*").traits.hazard, None);
     assert!(!project.catalog.may_be_hazard("cc"));
 }
@@ -261,9 +241,7 @@ fn hazards_are_seen_in_text_and_in_expanded_arguments() {
 fn a_file_tool_is_judged_like_a_redirection() {
     let project = with_links();
     let class = |path, access| {
-        project
-            .with_context(|context| project.catalog.analyze_file(path, access, context))
-            .class
+        project.with_context(|context| project.catalog.analyze_file(path, access, context)).class
     };
     assert_eq!(class("README.md", Access::Read), Read);
     assert_eq!(class("key", Access::Read), Danger);

@@ -55,16 +55,8 @@ impl Project {
 
     pub fn git(&self, arguments: &[&str]) {
         let mut git = std::process::Command::new("git");
-        git.env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap())
-            .env("HOME", &self.home);
-        assert!(
-            git.current_dir(&self.workspace)
-                .args(arguments)
-                .status()
-                .unwrap()
-                .success()
-        );
+        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.home);
+        assert!(git.current_dir(&self.workspace).args(arguments).status().unwrap().success());
     }
 
     pub fn with_context<T>(&self, then: impl FnOnce(&Context) -> T) -> T {
@@ -80,21 +72,13 @@ impl Project {
     }
 
     pub fn analyze(&self, text: &str) -> Analysis {
-        let command = Command::Text {
-            text: text.to_owned(),
-            arguments: Vec::new(),
-        };
-        self.with_context(|context| self.catalog.analyze(&command, context))
-            .unwrap()
+        let command = Command::Text { text: text.to_owned(), arguments: Vec::new() };
+        self.with_context(|context| self.catalog.analyze(&command, context)).unwrap()
     }
 
     /// The part with the worst class.
     pub fn worst(&self, text: &str) -> Part {
-        self.analyze(text)
-            .parts
-            .into_iter()
-            .max_by_key(|part| part.class)
-            .unwrap()
+        self.analyze(text).parts.into_iter().max_by_key(|part| part.class).unwrap()
     }
 
     /// Says why, if the command does not have this class.
@@ -109,13 +93,8 @@ impl Project {
     /// Checks one command a line.
     #[track_caller]
     pub fn expect(&self, class: Class, commands: &str) {
-        let commands = commands
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty());
-        let wrong: Vec<_> = commands
-            .filter_map(|text| self.mismatch(class, text))
-            .collect();
+        let commands = commands.lines().map(str::trim).filter(|line| !line.is_empty());
+        let wrong: Vec<_> = commands.filter_map(|text| self.mismatch(class, text)).collect();
         assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
     }
 }

@@ -39,22 +39,12 @@ impl Gate {
             .tempdir_in(env!("CARGO_TARGET_TMPDIR"))
             .unwrap();
         let home = scratch.path().canonicalize().unwrap();
-        let gate = Gate {
-            project: home.join("project"),
-            bin: home.join("bin"),
-            home,
-            _scratch: scratch,
-        };
+        let gate =
+            Gate { project: home.join("project"), bin: home.join("bin"), home, _scratch: scratch };
         fs::create_dir(&gate.bin).unwrap();
         gate.write("project/notes.txt", "first\nsecond\n");
-        gate.write(
-            ".gitconfig",
-            "[user]\nname = test\nemail = test@example.com\n",
-        );
-        gate.command("git")
-            .args(["init", "-q", "-b", "main"])
-            .finish()
-            .succeeded();
+        gate.write(".gitconfig", "[user]\nname = test\nemail = test@example.com\n");
+        gate.command("git").args(["init", "-q", "-b", "main"]).finish().succeeded();
         gate
     }
 
@@ -84,16 +74,9 @@ impl Gate {
     pub fn script(&self, name: &str, content: &str) -> PathBuf {
         // Another test's fork could inherit a descriptor that is open for writing, and the file
         // could then not be executed, so a process of its own writes it.
-        let (draft, path) = (
-            self.write(&format!("{name}.draft"), content),
-            self.home.join(name),
-        );
+        let (draft, path) = (self.write(&format!("{name}.draft"), content), self.home.join(name));
         let _ = fs::remove_file(&path);
-        Command::new("/bin/cp")
-            .arg(&draft)
-            .arg(&path)
-            .finish()
-            .succeeded();
+        Command::new("/bin/cp").arg(&draft).arg(&path).finish().succeeded();
         fs::remove_file(draft).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         path
@@ -112,14 +95,8 @@ impl Gate {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let own = Path::new(EXECGATE).parent().unwrap();
         let mut command = Command::new(program);
-        command
-            .env_clear()
-            .env("HOME", &self.home)
-            .env("LANG", "C.UTF-8");
-        command.env(
-            "PATH",
-            format!("{}:{SYSTEM_PATH}:{}", self.bin.display(), own.display()),
-        );
+        command.env_clear().env("HOME", &self.home).env("LANG", "C.UTF-8");
+        command.env("PATH", format!("{}:{SYSTEM_PATH}:{}", self.bin.display(), own.display()));
         command
             .current_dir(&self.project)
             .stdin(Stdio::null())
@@ -140,10 +117,7 @@ impl Gate {
     }
 
     pub fn listing<S: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Vec<Value> {
-        self.operate(arguments)
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        self.operate(arguments).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     pub fn pending(&self) -> Vec<Value> {
@@ -164,18 +138,13 @@ impl Gate {
 
     /// The id of the newest request, once one is open.
     pub fn wait_for_request(&self) -> String {
-        wait_for("a request", || {
-            Some(self.pending().last()?["id"].as_str()?.to_owned())
-        })
+        wait_for("a request", || Some(self.pending().last()?["id"].as_str()?.to_owned()))
     }
 
     /// Makes held commands wait, until the result is dropped.
     pub fn attach_approver(&self) -> Background {
         let approver = Background(
-            self.execgate(["pending", "--follow"])
-                .stdout(Stdio::null())
-                .spawn()
-                .unwrap(),
+            self.execgate(["pending", "--follow"]).stdout(Stdio::null()).spawn().unwrap(),
         );
         wait_for("the approver", || {
             self.status()["daemon"]["approvers"]
@@ -200,43 +169,23 @@ impl Gate {
                 .unwrap();
             shell_words::split(line).unwrap().remove(0)
         };
-        Gateway {
-            gate: self,
-            path: value("PATH"),
-            shell: value("SHELL").into(),
-        }
+        Gateway { gate: self, path: value("PATH"), shell: value("SHELL").into() }
     }
 
     /// An agent under `execgate run` that gives `text` to its `$SHELL`.
     pub fn run_shell(&self, text: &str) -> Command {
-        self.execgate([
-            "run",
-            "--",
-            "/bin/sh",
-            "-c",
-            r#"exec "$SHELL" -c "$1""#,
-            "agent",
-            text,
-        ])
+        self.execgate(["run", "--", "/bin/sh", "-c", r#"exec "$SHELL" -c "$1""#, "agent", text])
     }
 
     pub fn daemon_pid(&self) -> Option<Pid> {
         let socket = execgate::wire::place::connect(&self.state()).ok()?;
-        Some(Pid::from_raw(
-            execgate::os::process::Peer::of(&socket)
-                .ok()?
-                .process
-                .id
-                .pid,
-        ))
+        Some(Pid::from_raw(execgate::os::process::Peer::of(&socket).ok()?.process.id.pid))
     }
 
     pub fn kill_daemon(&self) {
         if let Some(pid) = self.daemon_pid() {
             let _ = kill(pid, Signal::SIGKILL);
-            wait_for("the daemon's end", || {
-                (self.daemon_pid() != Some(pid)).then_some(())
-            });
+            wait_for("the daemon's end", || (self.daemon_pid() != Some(pid)).then_some(()));
         }
     }
 }
@@ -337,11 +286,7 @@ impl Finished {
     /// Asserts that standard error has `text`.
     #[track_caller]
     pub fn said(self, text: &str) -> Finished {
-        assert!(
-            self.stderr().contains(text),
-            "expected {text:?} in:\n{}",
-            self.stderr()
-        );
+        assert!(self.stderr().contains(text), "expected {text:?} in:\n{}", self.stderr());
         self
     }
 }

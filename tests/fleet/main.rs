@@ -26,12 +26,8 @@ fn commands_blocked_on_three_nodes_end_as_the_gateway_answers() {
     let gateway = &fleet.gateway;
     let _approver = fleet.attach_approver(&[&a, &b, &c]);
     let agents = [&a, &b, &c].map(Gate::gateway);
-    let [on_a, on_b, on_c] = agents
-        .each_ref()
-        .map(|agent| agent.sh("touch made").spawn().unwrap());
-    wait_for("three requests", || {
-        (gateway.pending().len() == 3).then_some(())
-    });
+    let [on_a, on_b, on_c] = agents.each_ref().map(|agent| agent.sh("touch made").spawn().unwrap());
+    wait_for("three requests", || (gateway.pending().len() == 3).then_some(()));
     let [of_a, of_b, of_c] = ["a", "b", "c"].map(|node| {
         let mut requests = gateway.listing(["pending", "--json", "--host", node]);
         assert_eq!(requests.len(), 1);
@@ -45,28 +41,17 @@ fn commands_blocked_on_three_nodes_end_as_the_gateway_answers() {
     on_b.finish().exited(REFUSED).said("a person denied it");
     gateway.operate(["approve", id_of(&of_c), "--always", "--for", "1h"]);
     on_c.finish().succeeded();
-    assert_eq!(
-        [&a, &b, &c].map(|node| node.has("project/made")),
-        [true, false, true]
-    );
+    assert_eq!([&a, &b, &c].map(|node| node.has("project/made")), [true, false, true]);
 
     let verdicts = [&a, &b, &c, gateway].map(|host| host.check("touch made")["verdict"].clone());
     assert_eq!(verdicts, ["ask", "ask", "allow", "ask"]);
-    assert!(
-        c.read(".local/state/execgate/saved-rules.toml")
-            .contains("expires")
-    );
+    assert!(c.read(".local/state/execgate/saved-rules.toml").contains("expires"));
     for (node, verdict) in [("a", "allow"), ("b", "deny"), ("c", "allow")] {
         wait_for("the node's own record", || {
             let log = fleet.log_of(node);
-            log.last()?["source"]
-                .as_str()?
-                .ends_with("through the gateway")
-                .then_some(())
+            log.last()?["source"].as_str()?.ends_with("through the gateway").then_some(())
         });
-        let [record] = &fleet.log_of(node)[..] else {
-            panic!("expected one record of {node}")
-        };
+        let [record] = &fleet.log_of(node)[..] else { panic!("expected one record of {node}") };
         assert_eq!(record["verdict"], verdict);
         assert_eq!(fleet.standing(node)["state"], "online");
     }
@@ -87,25 +72,14 @@ fn a_published_policy_holds_on_every_node_and_a_stricter_node_stays_stricter() {
     }
     for text in ["touch made", "mkdir folder"] {
         plain.run_shell(text).finish().succeeded();
-        capped
-            .run_shell(text)
-            .finish()
-            .exited(REFUSED)
-            .said("host.toml:");
+        capped.run_shell(text).finish().exited(REFUSED).said("host.toml:");
     }
     loose.run_shell(APPEND).finish().exited(HELD);
-    plain
-        .run_shell("cat notes.txt")
-        .finish()
-        .exited(REFUSED)
-        .said("fleet-policy.toml:4");
+    plain.run_shell("cat notes.txt").finish().exited(REFUSED).said("fleet-policy.toml:4");
     assert_eq!(fleet.gateway.check("cat notes.txt")["verdict"], "allow");
 
     fleet.publish("[tools.exec]\nhooks = [\"/bin/true\"]\n");
-    wait_for_status(
-        &fleet.gateway,
-        "fleet-policy.toml:2: `tools.exec.hooks` is not allowed",
-    );
+    wait_for_status(&fleet.gateway, "fleet-policy.toml:2: `tools.exec.hooks` is not allowed");
     assert_eq!(fleet.node("late").check("cat notes.txt")["verdict"], "deny");
     fleet.publish("\u{feff}[tools.exec.rules]\r\nask = [\"cat *\"]\r\n");
     wait_for_verdict(&plain, "cat notes.txt", "ask");
@@ -149,12 +123,7 @@ fn a_request_that_is_answered_on_its_node_is_withdrawn_at_the_gateway() {
     let request = fleet.gateway.wait_for_request();
     node.operate(["deny", &request]);
     wait_until_nothing_is_pending(&fleet.gateway);
-    fleet
-        .gateway
-        .execgate(["approve", &request])
-        .finish()
-        .exited(1)
-        .said("closed on its node");
+    fleet.gateway.execgate(["approve", &request]).finish().exited(1).said("closed on its node");
 }
 
 #[test]
@@ -173,9 +142,7 @@ fn every_record_arrives_once_after_the_server_the_gateway_and_a_node_are_killed(
     let stop = AtomicBool::new(false);
     let more_than_now = |gate: &Gate| {
         let before = gate.log().len();
-        wait_for("more records", || {
-            (gate.log().len() > before + 5).then_some(())
-        });
+        wait_for("more records", || (gate.log().len() > before + 5).then_some(()));
     };
     std::thread::scope(|scope| {
         let _stop = StopOnDrop(&stop);
@@ -208,9 +175,7 @@ fn every_record_arrives_once_after_the_server_the_gateway_and_a_node_are_killed(
         fleet.gateway.operate(["daemon", "start"]);
     });
     let essence = |log: Vec<Value>| -> Vec<_> {
-        log.iter()
-            .map(|record| format!("{} {}", record["time"], record["command"]))
-            .collect()
+        log.iter().map(|record| format!("{} {}", record["time"], record["command"])).collect()
     };
     for (name, node) in names.iter().zip(&nodes) {
         wait_for_status(node, "records to ship: 0");
@@ -284,18 +249,11 @@ fn the_gateways_reviewer_clears_a_nodes_miss_but_never_sees_danger() {
     model.will(fake::Act::Say(fake::ASK));
     agent.sh("mkdir ../folder").finish().exited(HELD);
     wait_for("the reviewer's reason at the gateway", || {
-        fleet.gateway.pending().get(1)?["review"]
-            .as_str()?
-            .contains("upload")
-            .then_some(())
+        fleet.gateway.pending().get(1)?["review"].as_str()?.contains("upload").then_some(())
     });
     fleet.kill_server();
     wait_for_status(&node, "cut off");
-    agent
-        .sh("ln -s a ../link")
-        .finish()
-        .exited(HELD)
-        .said("cut off");
+    agent.sh("ln -s a ../link").finish().exited(HELD).said("cut off");
 }
 
 #[test]
@@ -310,9 +268,7 @@ fn a_revoked_node_is_cut_off_until_it_gets_a_new_key_and_a_node_can_leave() {
     wait_for_status(&a, "refuses this host's key");
     a.gateway().sh("echo while revoked").finish().succeeded();
     fleet.enrol("a", &a);
-    wait_for("the missed record", || {
-        (fleet.log_of("a").len() == 2).then_some(())
-    });
+    wait_for("the missed record", || (fleet.log_of("a").len() == 2).then_some(()));
 
     fleet.publish("tools.exec.rules.deny = [\"cat *\"]\n");
     wait_for_verdict(&b, "cat notes.txt", "deny");
@@ -326,10 +282,7 @@ fn a_revoked_node_is_cut_off_until_it_gets_a_new_key_and_a_node_can_leave() {
 #[test]
 fn a_mistake_in_the_set_up_is_named_and_changes_nothing() {
     let fails = |gate: &Gate, arguments: &[&str], status, cause| {
-        gate.execgate(["fleet"].iter().chain(arguments))
-            .finish()
-            .exited(status)
-            .said(cause);
+        gate.execgate(["fleet"].iter().chain(arguments)).finish().exited(status).said(cause);
     };
     let lone = Gate::new();
     for arguments in [&["add", "a"][..], &["nodes"], &["serve"], &["revoke", "a"]] {
@@ -347,18 +300,8 @@ fn a_mistake_in_the_set_up_is_named_and_changes_nothing() {
     let fleet = Fleet::around(gateway);
     let gateway = &fleet.gateway;
     gateway.operate(["fleet", "add", "Build-1"]);
-    fails(
-        gateway,
-        &["add", "build-1", "-o", "again.key"],
-        1,
-        "a node already",
-    );
-    fails(
-        gateway,
-        &["add", "b", "-o", "build-1.key"],
-        1,
-        "cannot write",
-    );
+    fails(gateway, &["add", "build-1", "-o", "again.key"], 1, "a node already");
+    fails(gateway, &["add", "b", "-o", "build-1.key"], 1, "cannot write");
     fails(gateway, &["add", "b.>"], 1, "cannot name a node");
     fails(gateway, &["revoke", "b"], 1, "no node is named");
     fails(gateway, &["join", "build-1.key"], 1, "is a gateway");
@@ -367,10 +310,7 @@ fn a_mistake_in_the_set_up_is_named_and_changes_nothing() {
     assert_eq!(gateway.check("cat build-1.key")["class"], "danger");
 
     let text = std::fs::read_to_string(gateway.project.join("build-1.key")).unwrap();
-    lone.write(
-        "project/saved.key",
-        format!("\u{feff}{}\r\n", text.replace('\n', "\r\n")),
-    );
+    lone.write("project/saved.key", format!("\u{feff}{}\r\n", text.replace('\n', "\r\n")));
     lone.operate(["fleet", "join", "saved.key"]);
     fails(&lone, &["init", "localhost"], 1, "is a node");
 }

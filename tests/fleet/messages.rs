@@ -33,11 +33,7 @@ impl Twin {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let runtime = Runtime::new().unwrap();
         let (link, events) = runtime.block_on(login.connect()).unwrap();
-        Twin {
-            link,
-            events,
-            runtime,
-        }
+        Twin { link, events, runtime }
     }
 
     fn publish(&self, subject: &str, payload: Vec<u8>) {
@@ -51,11 +47,9 @@ impl Twin {
 
     #[track_caller]
     fn is_refused(&mut self, subject: &str) {
-        let error = wait_for("the server's refusal", || {
-            match self.events.try_recv().ok()? {
-                Event::ServerError(error) => Some(error.to_string().to_lowercase()),
-                _ => None,
-            }
+        let error = wait_for("the server's refusal", || match self.events.try_recv().ok()? {
+            Event::ServerError(error) => Some(error.to_string().to_lowercase()),
+            _ => None,
         });
         assert!(
             error.contains("permissions violation") && error.contains(&subject.to_lowercase()),
@@ -67,14 +61,11 @@ impl Twin {
 pub fn wait_until_the_stream_holds_a_batch(fleet: &Fleet) {
     let twin = Twin::of(&fleet.gateway);
     let held = async || {
-        let stream = jetstream::new(twin.link.client.clone())
-            .get_stream(subject::AUDIT_STREAM)
-            .await;
+        let stream =
+            jetstream::new(twin.link.client.clone()).get_stream(subject::AUDIT_STREAM).await;
         stream.unwrap().cached_info().state.messages
     };
-    wait_for("a batch", || {
-        (twin.runtime.block_on(held()) > 0).then_some(())
-    });
+    wait_for("a batch", || (twin.runtime.block_on(held()) > 0).then_some(()));
 }
 
 fn hold(agent: &Gateway, text: &str) -> Request {
@@ -96,17 +87,10 @@ fn a_node_rejects_an_approval_that_is_changed_expired_replayed_or_not_its_own() 
         by: "ann".to_owned(),
         until: now() + 600_000,
     };
-    let seal = |subject: &str, answered| {
-        gateway
-            .link
-            .seal(subject, &ToNode::Answered(answered))
-            .unwrap()
-    };
+    let seal =
+        |subject: &str, answered| gateway.link.seal(subject, &ToNode::Answered(answered)).unwrap();
     let mut changed = seal(&to_a, good.clone());
-    let name = changed
-        .windows(5)
-        .rposition(|text| text == b"\"ann\"")
-        .unwrap();
+    let name = changed.windows(5).rposition(|text| text == b"\"ann\"").unwrap();
     changed[name + 1] = b'e';
     let by_a_stranger =
         message::seal(&KeyPair::new_user(), &to_a, &ToNode::Answered(good.clone())).unwrap();
@@ -114,29 +98,11 @@ fn a_node_rejects_an_approval_that_is_changed_expired_replayed_or_not_its_own() 
     let bad = [
         (changed, "signature does not fit"),
         (
-            seal(
-                &to_a,
-                Answered {
-                    binding: other.binding,
-                    ..good.clone()
-                },
-            ),
+            seal(&to_a, Answered { binding: other.binding, ..good.clone() }),
             "bound to another command",
         ),
-        (
-            seal(&subject::to_node("b"), good.clone()),
-            "signature does not fit",
-        ),
-        (
-            seal(
-                &to_a,
-                Answered {
-                    until: now() - 1,
-                    ..good.clone()
-                },
-            ),
-            "has expired",
-        ),
+        (seal(&subject::to_node("b"), good.clone()), "signature does not fit"),
+        (seal(&to_a, Answered { until: now() - 1, ..good.clone() }), "has expired"),
         (by_a_stranger, "signature does not fit"),
         (Vec::new(), "no signature"),
     ];
@@ -148,19 +114,14 @@ fn a_node_rejects_an_approval_that_is_changed_expired_replayed_or_not_its_own() 
     assert!(!a.has("runs"));
 
     gateway.publish(&to_a, seal(&to_a, good.clone()));
-    wait_for("the good approval", || {
-        (a.pending().len() == 1).then_some(())
-    });
+    wait_for("the good approval", || (a.pending().len() == 1).then_some(()));
     agent.sh(APPEND).finish().succeeded();
     a.kill_daemon();
     a.operate(["daemon", "start"]);
     assert_ne!(hold(&agent, APPEND).id, request.id);
     wait_for("the replay's rejection", || {
         gateway.publish(&to_a, seal(&to_a, good.clone()));
-        a.status()
-            .to_string()
-            .contains("no longer open")
-            .then_some(())
+        a.status().to_string().contains("no longer open").then_some(())
     });
     agent.sh(APPEND).finish().exited(HELD);
     assert_eq!(a.read("runs"), "ran\n");
@@ -176,16 +137,8 @@ fn a_node_refuses_a_policy_that_is_older_unsigned_or_reaches_into_the_host() {
     fleet.gateway.kill_daemon();
     node.operate(["daemon", "restart"]);
     let gateway = Twin::of(&fleet.gateway);
-    let policy = |version, text: &str| Published {
-        version,
-        text: text.to_owned(),
-    };
-    let seal = |version, text| {
-        gateway
-            .link
-            .seal(subject::POLICY, &policy(version, text))
-            .unwrap()
-    };
+    let policy = |version, text: &str| Published { version, text: text.to_owned() };
+    let seal = |version, text| gateway.link.seal(subject::POLICY, &policy(version, text)).unwrap();
     let later = now() + 1000;
     let bad = [
         (seal(before - 1, ""), "older than the one in force"),
@@ -193,24 +146,11 @@ fn a_node_refuses_a_policy_that_is_older_unsigned_or_reaches_into_the_host() {
             message::seal(&KeyPair::new_user(), subject::POLICY, &policy(later, "")).unwrap(),
             "signature",
         ),
-        (
-            seal(later, "tools.exec.hooks = [\"/bin/true\"]"),
-            "`tools.exec.hooks` is not allowed",
-        ),
-        (
-            seal(later, "tools.exec.path = [\"/tmp\"]"),
-            "`tools.exec.path` is not allowed",
-        ),
-        (
-            seal(later, "tools.exec.reviewer.key_file = \"key\""),
-            "key_file` is not allowed",
-        ),
+        (seal(later, "tools.exec.hooks = [\"/bin/true\"]"), "`tools.exec.hooks` is not allowed"),
+        (seal(later, "tools.exec.path = [\"/tmp\"]"), "`tools.exec.path` is not allowed"),
+        (seal(later, "tools.exec.reviewer.key_file = \"key\""), "key_file` is not allowed"),
     ];
-    let beacon = Beacon {
-        epoch: String::new(),
-        approvers: Vec::new(),
-        policy: later,
-    };
+    let beacon = Beacon { epoch: String::new(), approvers: Vec::new(), policy: later };
     for (sealed, reason) in bad {
         gateway.publish(subject::POLICY, sealed);
         wait_for(reason, || {
@@ -231,21 +171,10 @@ fn a_node_can_neither_read_nor_write_anothers_traffic() {
     let fleet = Fleet::new();
     let [a, b] = ["a", "b"].map(|name| fleet.node(name));
     let mut twin = Twin::of(&a);
-    let (to_gateway, to_b, audit) = (
-        subject::to_gateway("b"),
-        subject::to_node("b"),
-        subject::audit("b"),
-    );
+    let (to_gateway, to_b, audit) =
+        (subject::to_gateway("b"), subject::to_node("b"), subject::audit("b"));
     let inbox = format!("{}.>", subject::inbox("b"));
-    for subject in [
-        &to_gateway,
-        &to_b,
-        &audit,
-        &inbox,
-        "_INBOX.>",
-        "execgate.down.*",
-        ">",
-    ] {
+    for subject in [&to_gateway, &to_b, &audit, &inbox, "_INBOX.>", "execgate.down.*", ">"] {
         let subscribed = twin.link.client.subscribe(subject.to_owned());
         let subscription = twin.runtime.block_on(subscribed).unwrap();
         twin.is_refused(subject);
@@ -266,11 +195,7 @@ fn a_node_can_neither_read_nor_write_anothers_traffic() {
     // Nor does the gateway rely on the server, or on the name in a request.
     let of_b = hold(&b.gateway(), APPEND);
     fleet.gateway.wait_for_request();
-    let copy = Request {
-        id: "0123456789".to_owned(),
-        host: "b".to_owned(),
-        ..of_b.clone()
-    };
+    let copy = Request { id: "0123456789".to_owned(), host: "b".to_owned(), ..of_b.clone() };
     let ask = ToGateway::Ask(Box::new(copy));
     let server = Twin::of(&fleet.gateway);
     server.publish(&to_gateway, twin.link.seal(&to_gateway, &ask).unwrap());

@@ -25,29 +25,18 @@ impl Fleet {
             .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
             .unwrap();
         gateway.operate(["fleet", "init", &format!("127.0.0.1:{port}")]);
-        let mut fleet = Fleet {
-            gateway,
-            server: None,
-        };
+        let mut fleet = Fleet { gateway, server: None };
         fleet.start_server();
         fleet
     }
 
     pub fn start_server(&mut self) {
         let log = File::create(self.gateway.home.join("server.log")).unwrap();
-        let server = self
-            .gateway
-            .execgate(["fleet", "serve"])
-            .stderr(log)
-            .spawn()
-            .unwrap();
+        let server = self.gateway.execgate(["fleet", "serve"]).stderr(log).spawn().unwrap();
         let server = self.server.insert(Background(server));
         wait_for("nats-server", || {
             let log = self.gateway.read("server.log");
-            assert!(
-                server.0.try_wait().unwrap().is_none(),
-                "nats-server ended:\n{log}"
-            );
+            assert!(server.0.try_wait().unwrap().is_none(), "nats-server ended:\n{log}");
             log.contains("Server is ready").then_some(())
         });
     }
@@ -66,23 +55,16 @@ impl Fleet {
     pub fn enrol(&self, name: &str, node: &Gate) {
         let file = node.home.join("joining.key");
         let path = file.to_str().unwrap();
-        self.gateway
-            .operate(["fleet", "add", name, "--output", path]);
+        self.gateway.operate(["fleet", "add", name, "--output", path]);
         // On a loaded machine `join` can stop waiting for contact.
         wait_for("a node to join", || {
-            node.execgate(["fleet", "join", path])
-                .finish()
-                .0
-                .status
-                .success()
-                .then_some(())
+            node.execgate(["fleet", "join", path]).finish().0.status.success().then_some(())
         });
         std::fs::remove_file(file).unwrap();
     }
 
     pub fn publish(&self, policy: &str) {
-        self.gateway
-            .write(".config/execgate/fleet-policy.toml", policy);
+        self.gateway.write(".config/execgate/fleet-policy.toml", policy);
     }
 
     /// Attaches an approver to the gateway, and waits until these nodes know.
@@ -97,8 +79,7 @@ impl Fleet {
     }
 
     pub fn log_of(&self, node: &str) -> Vec<Value> {
-        self.gateway
-            .listing(["log", "--json", "--limit", "1000000", "--host", node])
+        self.gateway.listing(["log", "--json", "--limit", "1000000", "--host", node])
     }
 
     pub fn standing(&self, node: &str) -> Value {
@@ -117,24 +98,15 @@ impl Drop for Fleet {
 
 #[track_caller]
 pub fn wait_for_status(gate: &Gate, text: &str) {
-    wait_for(text, || {
-        gate.status()["daemon"]["health"]
-            .to_string()
-            .contains(text)
-            .then_some(())
-    });
+    wait_for(text, || gate.status()["daemon"]["health"].to_string().contains(text).then_some(()));
 }
 
 #[track_caller]
 pub fn wait_for_verdict(gate: &Gate, command: &str, verdict: &str) {
-    wait_for(verdict, || {
-        (gate.check(command)["verdict"] == verdict).then_some(())
-    });
+    wait_for(verdict, || (gate.check(command)["verdict"] == verdict).then_some(()));
 }
 
 #[track_caller]
 pub fn wait_until_nothing_is_pending(gate: &Gate) {
-    wait_for("the requests to close", || {
-        gate.pending().is_empty().then_some(())
-    });
+    wait_for("the requests to close", || gate.pending().is_empty().then_some(()));
 }

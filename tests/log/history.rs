@@ -16,11 +16,7 @@ pub fn write(gate: &Gate, count: i64, days: i64, mut see: impl FnMut(Record)) ->
     let (now, step) = (Timestamp::now().as_millisecond(), days * 86_400_000 / count);
     for id in 1..=count {
         let host = rng.choice(["desk", "desk", "build", "laptop"]).unwrap();
-        let delay = SignedDuration::from_mins(if host == "laptop" {
-            rng.i64(0..3000)
-        } else {
-            0
-        });
+        let delay = SignedDuration::from_mins(if host == "laptop" { rng.i64(0..3000) } else { 0 });
         // A few are frequent, and most are rare.
         let number = rng.u32(1..100_000) >> rng.u32(0..17);
         let (command, class, verdict, decider, rule) = match rng.u32(0..1000) {

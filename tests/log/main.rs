@@ -14,10 +14,7 @@ use execgate::store::{Store, now};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-const KEEP_ALL: Log = Log {
-    keep_days: 0,
-    keep_records: 0,
-};
+const KEEP_ALL: Log = Log { keep_days: 0, keep_records: 0 };
 
 fn with_history() -> (Gate, Store, Vec<Record>) {
     let (gate, mut records) = (Gate::new(), Vec::new());
@@ -42,15 +39,9 @@ fn hold(agent: &Gateway, texts: &[&str]) {
 
 fn suggested(gate: &Gate) -> Vec<(String, u64)> {
     let pair = |line: &Value| {
-        (
-            line["rules"][0]["pattern"].as_str().unwrap().to_owned(),
-            line["count"].as_u64().unwrap(),
-        )
+        (line["rules"][0]["pattern"].as_str().unwrap().to_owned(), line["count"].as_u64().unwrap())
     };
-    gate.listing(["suggest", "--json"])
-        .iter()
-        .map(pair)
-        .collect()
+    gate.listing(["suggest", "--json"]).iter().map(pair).collect()
 }
 
 #[test]
@@ -63,15 +54,10 @@ fn queries_agree_with_a_plain_filter_with_and_without_digests() {
         }
         let since = records[rng.usize(..6000) * rng.usize(..2)].time;
         let until = records[rng.usize(6500..14_000)].time;
-        let agent = rng
-            .choice([None, None, Some("Claude"), Some("gemini")])
-            .unwrap();
+        let agent = rng.choice([None, None, Some("Claude"), Some("gemini")]).unwrap();
         let host = rng.choice([None, None, Some("laptop")]).unwrap();
-        let mut options = vec![
-            format!("--since={since}"),
-            format!("--until={until}"),
-            "--json".to_owned(),
-        ];
+        let mut options =
+            vec![format!("--since={since}"), format!("--until={until}"), "--json".to_owned()];
         options.extend(agent.map(|agent| format!("--agent={agent}")));
         options.extend(host.map(|host| format!("--host={host}")));
         let mut expected: Vec<_> = records
@@ -87,15 +73,9 @@ fn queries_agree_with_a_plain_filter_with_and_without_digests() {
         let stats = run("stats", &options).remove(0);
         let sum = |of: fn(&Record) -> u64| expected.iter().map(|record| of(record)).sum::<u64>();
         assert_eq!(stats["commands"], expected.len(), "{options:?}");
-        assert_eq!(
-            stats["prompts"],
-            sum(|record| record.request.is_some().into())
-        );
+        assert_eq!(stats["prompts"], sum(|record| record.request.is_some().into()));
         assert_eq!(stats["waited_ms"], sum(|record| record.waited_ms.into()));
-        assert_eq!(
-            stats["input_tokens"],
-            700 * sum(|record| record.review.is_some().into())
-        );
+        assert_eq!(stats["input_tokens"], 700 * sum(|record| record.review.is_some().into()));
         assert_eq!(
             stats["outcomes"]["confined"],
             sum(|record| (record.verdict == Verdict::Confine).into())
@@ -122,52 +102,19 @@ fn retention_drops_by_age_whatever_the_order_of_arrival_and_then_by_number() {
     let check = |limits: Log, now: i64, kept: &[Record]| {
         store.tidy_log(&limits, now, None).unwrap();
         assert_eq!(column(&gate.log(), "id"), ids(kept));
-        assert_eq!(
-            gate.listing(["stats", "--json", "--since", "1y"])[0]["commands"],
-            kept.len()
-        );
+        assert_eq!(gate.listing(["stats", "--json", "--since", "1y"])[0]["commands"], kept.len());
     };
     let now = now();
     check(KEEP_ALL, now, &records);
     let oldest = Timestamp::from_millisecond(now).unwrap() - SignedDuration::from_hours(24 * 28);
     records.retain(|record| record.time >= oldest);
-    check(
-        Log {
-            keep_days: 28,
-            ..KEEP_ALL
-        },
-        now,
-        &records,
-    );
+    check(Log { keep_days: 28, ..KEEP_ALL }, now, &records);
     records.retain(|record| record.id > 11_000);
-    check(
-        Log {
-            keep_records: 3000,
-            ..KEEP_ALL
-        },
-        now,
-        &records,
-    );
-    store
-        .tidy_log(
-            &Log {
-                keep_records: 1,
-                ..KEEP_ALL
-            },
-            now,
-            Some(13_000),
-        )
-        .unwrap();
+    check(Log { keep_records: 3000, ..KEEP_ALL }, now, &records);
+    store.tidy_log(&Log { keep_records: 1, ..KEEP_ALL }, now, Some(13_000)).unwrap();
     assert_eq!(gate.log().len(), 1000);
     records.retain(|record| record.id == 14_000);
-    check(
-        Log {
-            keep_days: 1,
-            ..KEEP_ALL
-        },
-        now * 2,
-        &records,
-    );
+    check(Log { keep_days: 1, ..KEEP_ALL }, now * 2, &records);
 }
 
 #[test]
@@ -176,10 +123,9 @@ fn follow_starts_before_there_is_a_log_and_shows_text_as_text() {
     let mut follower = Background(gate.execgate(["log", "--follow", "echo"]).spawn().unwrap());
     let mut lines = BufReader::new(follower.0.stdout.take().unwrap()).lines();
     let agent = gate.gateway();
-    for (text, shown) in [
-        ("echo 'a\x1b[2K\nb'", r"echo 'a\u{1b}[2K\nb'"),
-        ("echo again", "echo again"),
-    ] {
+    for (text, shown) in
+        [("echo 'a\x1b[2K\nb'", r"echo 'a\u{1b}[2K\nb'"), ("echo again", "echo again")]
+    {
         agent.sh("ls").finish().succeeded();
         agent.sh(text).finish().succeeded();
         let line = lines.next().unwrap().unwrap();
@@ -194,20 +140,12 @@ fn an_empty_log_and_a_bad_time_get_plain_words() {
     assert!(gate.operate(["stats"]).starts_with("0 commands"));
     assert!(gate.operate(["suggest"]).starts_with("No rule"));
     assert!(gate.operate(["check", "--replay"]).starts_with("0 of 0"));
-    for time in [
-        "90m",
-        "2 weeks ago",
-        "2026-03-01",
-        "2026-03-01 14:30",
-        "14:30",
-        "2026-03-01T10:00Z",
-    ] {
+    for time in
+        ["90m", "2 weeks ago", "2026-03-01", "2026-03-01 14:30", "14:30", "2026-03-01T10:00Z"]
+    {
         gate.operate(["log", "--since", time]);
     }
-    gate.execgate(["log", "--since", "soon"])
-        .finish()
-        .exited(2)
-        .said("such as 8h");
+    gate.execgate(["log", "--since", "soon"]).finish().exited(2).said("such as 8h");
 }
 
 #[test]
@@ -220,10 +158,7 @@ fn stats_count_a_late_answer_as_no_second_prompt() {
     agent.sh("mkdir a").finish().succeeded();
     hold(&agent, &["mkdir b"]);
     let stats = gate.listing(["stats", "--json"]).remove(0);
-    assert_eq!(
-        stats["most_frequent"],
-        json!([{ "prompt": "mkdir *", "count": 2 }])
-    );
+    assert_eq!(stats["most_frequent"], json!([{ "prompt": "mkdir *", "count": 2 }]));
     let counts =
         ["rule", "person", "unanswered", "denied"].map(|name| stats["outcomes"][name].clone());
     assert_eq!(counts, [1, 1, 2, 0]);
@@ -236,28 +171,12 @@ fn an_accepted_suggestion_spares_the_next_prompt_and_is_not_offered_again() {
     let agent = gate.gateway();
     hold(
         &agent,
-        &[
-            "mkdir a",
-            "mkdir b",
-            "mkdir c",
-            "touch a",
-            "mkdir d && touch d/a",
-            "cp notes.txt a",
-        ],
+        &["mkdir a", "mkdir b", "mkdir c", "touch a", "mkdir d && touch d/a", "cp notes.txt a"],
     );
-    assert_eq!(
-        suggested(&gate),
-        [("mkdir *".to_owned(), 3), ("touch *".to_owned(), 2)]
-    );
-    assert!(
-        gate.operate(["suggest"])
-            .contains("execgate suggest --accept 'mkdir *'")
-    );
+    assert_eq!(suggested(&gate), [("mkdir *".to_owned(), 3), ("touch *".to_owned(), 2)]);
+    assert!(gate.operate(["suggest"]).contains("execgate suggest --accept 'mkdir *'"));
     agent.sh("mkdir e").finish().exited(HELD);
-    gate.execgate(["suggest", "--accept", "rm *"])
-        .finish()
-        .exited(1)
-        .said("not on offer");
+    gate.execgate(["suggest", "--accept", "rm *"]).finish().exited(1).said("not on offer");
     gate.operate(["suggest", "--accept", "mkdir *"]);
     agent.sh("mkdir e").finish().succeeded();
     agent.sh("mkdir ../outside").finish().exited(HELD);
@@ -270,21 +189,11 @@ fn nothing_is_suggested_for_danger_or_what_a_person_denied() {
     let agent = gate.gateway();
     hold(
         &agent,
-        &[
-            "git reset --hard",
-            "git reset --hard",
-            "mkdir a",
-            "mkdir b",
-            "touch a",
-            "touch b",
-        ],
+        &["git reset --hard", "git reset --hard", "mkdir a", "mkdir b", "touch a", "touch b"],
     );
     assert_eq!(suggested(&gate).len(), 2);
     // No rule is offered for the second line as a whole.
-    for text in [
-        "mkdir c",
-        "touch c; awk 'BEGIN { system(\"true\") }'; perl -e 1",
-    ] {
+    for text in ["mkdir c", "touch c; awk 'BEGIN { system(\"true\") }'; perl -e 1"] {
         hold(&agent, &[text]);
         gate.operate(["deny", &gate.wait_for_request()]);
     }
@@ -307,16 +216,10 @@ fn replay_lists_what_a_policy_would_change_and_runs_nothing() {
     let table = ["command", "was", "verdict", "count"].map(|name| column(&changes, name));
     assert_eq!(
         json!(table),
-        json!([
-            ["mkdir a", "cat notes.txt"],
-            ["ask", "allow"],
-            ["allow", "deny"],
-            [2, 1]
-        ])
+        json!([["mkdir a", "cat notes.txt"], ["ask", "allow"], ["allow", "deny"], [2, 1]])
     );
     assert!(
-        gate.operate(["check", "--replay", "--mode", "auto"])
-            .contains("ask → allow  (looser, 2)")
+        gate.operate(["check", "--replay", "--mode", "auto"]).contains("ask → allow  (looser, 2)")
     );
     assert!(!gate.has("project/a"));
     gate.write("project/next.toml", "[tools.exec]\nmod = 1\n");

@@ -63,35 +63,21 @@ impl Fake {
             .enable_all()
             .build()
             .unwrap();
-        let listener = runtime
-            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
         let app = Router::new()
             .fallback(axum::routing::post(serve))
             .with_state((provider, script.clone()));
         runtime.spawn(
-            axum::serve(
-                listener,
-                app.into_make_service_with_connect_info::<SocketAddr>(),
-            )
-            .into_future(),
+            axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>())
+                .into_future(),
         );
-        Fake {
-            provider,
-            address,
-            script,
-            _runtime: runtime,
-        }
+        Fake { provider, address, script, _runtime: runtime }
     }
 
     /// Auto mode with this reviewer. More of the reviewer's settings can follow.
     pub fn config(&self) -> String {
-        format!(
-            "{}model = \"{}/judge\"\n",
-            self.config_without_model(),
-            self.provider
-        )
+        format!("{}model = \"{}/judge\"\n", self.config_without_model(), self.provider)
     }
 
     pub fn config_without_model(&self) -> String {
@@ -130,13 +116,7 @@ fn protocol(provider: &str) -> Protocol {
         "openai" => Protocol {
             path: "/v1/chat/completions",
             key_header: "authorization",
-            fields: &[
-                "model",
-                "messages",
-                "stream",
-                "response_format",
-                "max_tokens",
-            ],
+            fields: &["model", "messages", "stream", "response_format", "max_tokens"],
             system: "/messages/0/content",
             user: "/messages/1/content",
             format: "/response_format/json_schema/schema/required",
@@ -145,14 +125,7 @@ fn protocol(provider: &str) -> Protocol {
         "anthropic" => Protocol {
             path: "/v1/messages",
             key_header: "x-api-key",
-            fields: &[
-                "model",
-                "messages",
-                "stream",
-                "system",
-                "max_tokens",
-                "output_config",
-            ],
+            fields: &["model", "messages", "stream", "system", "max_tokens", "output_config"],
             system: "/system",
             user: "/messages/0/content",
             format: "/output_config/format/schema/required",
@@ -189,9 +162,7 @@ fn accept<'a>(
 ) -> Result<&'a str, (u16, &'static str)> {
     let protocol = protocol(provider);
     let text = |pointer| body.pointer(pointer).and_then(Value::as_str);
-    let key = headers
-        .get(protocol.key_header)
-        .map(|key| key.to_str().unwrap());
+    let key = headers.get(protocol.key_header).map(|key| key.to_str().unwrap());
     let has_key = match protocol.key_header {
         "authorization" => key == script.key.map(|key| format!("Bearer {key}")).as_deref(),
         _ => key.filter(|key| !key.is_empty()) == script.key,
@@ -200,31 +171,11 @@ fn accept<'a>(
     let checks = [
         (uri == protocol.path, 404, "no such path"),
         (has_key, 401, "wrong key"),
-        (
-            provider != "anthropic" || headers.contains_key("anthropic-version"),
-            400,
-            "no version",
-        ),
-        (
-            fields.all(|field| protocol.fields.contains(&field.as_str())),
-            400,
-            "unknown field",
-        ),
-        (
-            provider == "gemini" || body["stream"] == false,
-            400,
-            "would stream",
-        ),
-        (
-            body.pointer(protocol.limit).is_some_and(Value::is_u64),
-            400,
-            "no limit on tokens",
-        ),
-        (
-            body.pointer(protocol.format).is_some() == script.knows_schemas,
-            400,
-            "wrong format",
-        ),
+        (provider != "anthropic" || headers.contains_key("anthropic-version"), 400, "no version"),
+        (fields.all(|field| protocol.fields.contains(&field.as_str())), 400, "unknown field"),
+        (provider == "gemini" || body["stream"] == false, 400, "would stream"),
+        (body.pointer(protocol.limit).is_some_and(Value::is_u64), 400, "no limit on tokens"),
+        (body.pointer(protocol.format).is_some() == script.knows_schemas, 400, "wrong format"),
         (
             text(protocol.system).is_some_and(|text| text.contains("untrusted")),
             400,
@@ -269,10 +220,7 @@ fn completion(provider: &str, text: &str, is_cut: bool) -> Response {
 }
 
 fn error(status: u16, message: &str) -> Response {
-    (
-        StatusCode::from_u16(status).unwrap(),
-        Json(json!({ "error": { "message": message } })),
-    )
+    (StatusCode::from_u16(status).unwrap(), Json(json!({ "error": { "message": message } })))
         .into_response()
 }
 
@@ -289,9 +237,7 @@ async fn serve(
             Ok(packet) => script.packets.push(packet.to_owned()),
             Err((status, problem)) => return error(status, problem),
         }
-        script
-            .models
-            .extend(body["model"].as_str().map(str::to_owned));
+        script.models.extend(body["model"].as_str().map(str::to_owned));
         script.connections.insert(peer);
         (script.act, script.key.unwrap_or_default())
     };

@@ -1,9 +1,6 @@
 //! A scratch home with keys and a git project, in which commands are classified and never run.
 
-#![allow(
-    dead_code,
-    reason = "the tests, the benchmark and the fuzzer each use a part"
-)]
+#![allow(dead_code, reason = "the tests, the benchmark and the fuzzer each use a part")]
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,16 +38,8 @@ impl Sample {
         }
         let workspace = home.join("project");
         let mut git = std::process::Command::new("git");
-        git.env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap())
-            .env("HOME", &home);
-        assert!(
-            git.args(["init", "-q"])
-                .arg(&workspace)
-                .status()
-                .unwrap()
-                .success()
-        );
+        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &home);
+        assert!(git.args(["init", "-q"]).arg(&workspace).status().unwrap().success());
         Sample {
             _root: root,
             workspace,
@@ -72,10 +61,7 @@ impl Sample {
             gate_files: &self.gate_files,
             changed_variables: &[],
         };
-        let command = Command::Text {
-            text: text.to_owned(),
-            arguments: Vec::new(),
-        };
+        let command = Command::Text { text: text.to_owned(), arguments: Vec::new() };
         self.catalog.analyze(&command, &context)
     }
 }
@@ -90,16 +76,9 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 pub fn examples(tools: &Path) -> Vec<String> {
     let mut examples = Vec::new();
     for file in fs::read_dir(tools).unwrap() {
-        let tools: toml::Table = fs::read_to_string(file.unwrap().path())
-            .unwrap()
-            .parse()
-            .unwrap();
-        let by_class = tools
-            .values()
-            .filter_map(|tool| tool.get("examples")?.as_table());
-        let commands = by_class
-            .flatten()
-            .flat_map(|(_, commands)| commands.as_array().unwrap());
+        let tools: toml::Table = fs::read_to_string(file.unwrap().path()).unwrap().parse().unwrap();
+        let by_class = tools.values().filter_map(|tool| tool.get("examples")?.as_table());
+        let commands = by_class.flatten().flat_map(|(_, commands)| commands.as_array().unwrap());
         examples.extend(commands.map(|command| command.as_str().unwrap().to_owned()));
     }
     examples.sort();

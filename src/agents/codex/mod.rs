@@ -20,10 +20,8 @@ use crate::os::environment::Environment;
 use crate::policy::Mode;
 
 /// Each event, and its name in the key under which a hook is trusted.
-const EVENTS: [(&str, &str); 2] = [
-    ("PreToolUse", "pre_tool_use"),
-    ("PermissionRequest", "permission_request"),
-];
+const EVENTS: [(&str, &str); 2] =
+    [("PreToolUse", "pre_tool_use"), ("PermissionRequest", "permission_request")];
 /// The file that hooks from the command line are said to come from.
 const COMMAND_LINE: &str = "/<session-flags>/config.toml";
 const FACTS: Facts = Facts {
@@ -38,10 +36,7 @@ const FACTS: Facts = Facts {
         ("agents_wait", "wait_agent"),
         ("agents_list", "list_agent_models"),
         ("ask_user", "request_user_input request_permissions"),
-        (
-            "bundle-mcp",
-            "list_mcp_resources list_mcp_resource_templates read_mcp_resource",
-        ),
+        ("bundle-mcp", "list_mcp_resources list_mcp_resource_templates read_mcp_resource"),
         ("session_status", "update_plan message_user tool_search"),
     ],
     shell_limit: 10,
@@ -74,10 +69,8 @@ impl Ways for Codex {
         let hooks = settings::edit(&file, |root| {
             for (event, label) in EVENTS {
                 let group = settings::add_hook(root, event, &handler)?;
-                trusted.push((
-                    trust::key(utf8(&file)?, label, group),
-                    trust::hash(label, &handler),
-                ));
+                trusted
+                    .push((trust::key(utf8(&file)?, label, group), trust::hash(label, &handler)));
             }
             Ok(())
         })?;
@@ -93,16 +86,12 @@ impl Ways for Codex {
         let file = hooks_file(wiring);
         let (name, before) = (utf8(&file)?, settings::load(&file)?);
         let hooks = settings::edit(&file, |root| {
-            EVENTS
-                .iter()
-                .for_each(|(event, _)| settings::remove_hook(root, event));
+            EVENTS.iter().for_each(|(event, _)| settings::remove_hook(root, event));
             Ok(())
         })?;
         let config = trust::edit(&config_file(wiring), |state| {
             for (event, label) in EVENTS {
-                let groups = before["hooks"][event]
-                    .as_array()
-                    .map_or(&[][..], Vec::as_slice);
+                let groups = before["hooks"][event].as_array().map_or(&[][..], Vec::as_slice);
                 trust::revoke(state, name, label, groups);
             }
         })?;
@@ -122,18 +111,14 @@ impl Ways for Codex {
         if start.mode == Mode::Auto && !prefers_read_only(wiring)? {
             overrides.push(r#"sandbox_mode="workspace-write""#.to_owned());
         }
-        let options = overrides
-            .into_iter()
-            .flat_map(|pair| ["-c".into(), pair.into()]);
+        let options = overrides.into_iter().flat_map(|pair| ["-c".into(), pair.into()]);
         let options: Vec<OsString> = options.collect();
         if let Some(obstacle) =
             trust::obstacle(command.get_program(), &options, &wiring.hook_line())
         {
             bail!(obstacle);
         }
-        let (before, after) = start
-            .arguments
-            .split_at(place_for_overrides(start.arguments));
+        let (before, after) = start.arguments.split_at(place_for_overrides(start.arguments));
         command.args(before).args(options).args(after);
         Ok(())
     }
@@ -171,9 +156,7 @@ fn hook_overrides(handler: &Value) -> Result<Vec<String>> {
         (trust::key(COMMAND_LINE, label, 0), state)
     });
     let state = toml::Value::try_from(serde_json::Map::from_iter(trusted))?;
-    let hooks = EVENTS
-        .iter()
-        .map(|(event, _)| format!("hooks.{event}={groups}"));
+    let hooks = EVENTS.iter().map(|(event, _)| format!("hooks.{event}={groups}"));
     Ok(hooks.chain([format!("hooks.state={state}")]).collect())
 }
 
@@ -190,10 +173,7 @@ fn place_for_overrides(arguments: &[OsString]) -> usize {
         let word = word.as_encoded_bytes();
         word.starts_with(b"-c") || word.starts_with(b"--config")
     };
-    let options = arguments
-        .split(|word| word == "--")
-        .next()
-        .unwrap_or_default();
+    let options = arguments.split(|word| word == "--").next().unwrap_or_default();
     let mut place = options.iter().rposition(is_override).unwrap_or(0);
     while place >= 2 && is_override(&options[place - 2]) {
         place -= 2;

@@ -20,33 +20,22 @@ pub fn unwrap(shell: &ShellText) -> Option<Meaning> {
     let word = |before, after| {
         lines().find_map(|line| Some(line.split_once(before)?.1.split_once(after)?.0))
     };
-    let (snapshot, tools) = (
-        word("if . ", " >/dev/null")?,
-        word("; else export PATH=", "; fi")?,
-    );
+    let (snapshot, tools) = (word("if . ", " >/dev/null")?, word("; else export PATH=", "; fi")?);
     let snapshots = shell.home.join(".codex/shell_snapshots");
     let mut path = std::env::split_paths(shell.env.get("PATH")?);
     let tools_folder = unquote(tools, QUOTE)?;
-    let is_trusted = matches!(
-        program,
-        "/bin/bash" | "/usr/bin/bash" | "/bin/zsh" | "/usr/bin/zsh"
-    ) && Path::new(&unquote(snapshot, QUOTE)?).parent()? == snapshots
+    let is_trusted = matches!(program, "/bin/bash" | "/usr/bin/bash" | "/bin/zsh" | "/usr/bin/zsh")
+        && Path::new(&unquote(snapshot, QUOTE)?).parent()? == snapshots
         && path.any(|folder| folder == Path::new(&tools_folder));
-    let expected = prelude_for(
-        [PLAIN, PROXY].map(|group| saved_names(lines(), group)),
-        snapshot,
-        tools,
-    );
+    let expected =
+        prelude_for([PLAIN, PROXY].map(|group| saved_names(lines(), group)), snapshot, tools);
     let command = unquote(command, QUOTE).filter(|_| is_trusted && lines().eq(expected.lines()))?;
     Some(Meaning::WrappedWithPath(command, tools_folder))
 }
 
 fn saved_names<'a>(lines: impl Iterator<Item = &'a str>, group: &str) -> Vec<&'a str> {
     let name = |line: &'a str| {
-        let (_, name) = line
-            .strip_prefix(group)?
-            .strip_suffix("+x}\"")?
-            .split_once("=\"${")?;
+        let (_, name) = line.strip_prefix(group)?.strip_suffix("+x}\"")?.split_once("=\"${")?;
         let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         (is_name && !name.starts_with("__CODEX")).then_some(name)
     };

@@ -50,9 +50,7 @@ fn last_turn(transcript: &Path, length: u64) -> Option<Value> {
 }
 
 fn payload(line: &[u8], kind: &str) -> Option<Value> {
-    let line = str::from_utf8(line)
-        .ok()
-        .filter(|line| line.contains(kind))?;
+    let line = str::from_utf8(line).ok().filter(|line| line.contains(kind))?;
     let mut entry: Value = serde_json::from_str(line).ok()?;
     (entry["type"] == kind).then(|| entry["payload"].take())
 }

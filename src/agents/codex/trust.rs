@@ -105,13 +105,8 @@ pub fn obstacle(codex: &OsStr, options: &[OsString], hook: &str) -> Option<Strin
 
 fn listed_hooks(codex: &OsStr, options: &[OsString]) -> Option<Vec<Value>> {
     let mut server = Command::new(codex);
-    server
-        .args(options)
-        .args(["-c", "features.plugins=false", "app-server"]);
-    server
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
+    server.args(options).args(["-c", "features.plugins=false", "app-server"]);
+    server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut server = server.spawn().ok()?;
     let (mut requests, replies) = (server.stdin.take()?, server.stdout.take()?);
     let client = json!({"name": "execgate", "version": env!("CARGO_PKG_VERSION")});

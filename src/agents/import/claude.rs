@@ -10,10 +10,7 @@ use crate::policy::{List, Mode};
 pub fn read(settings: &Json, import: &mut Import) -> Result<()> {
     import.source = "Claude Code's settings";
     let permissions = settings.get("permissions").unwrap_or(&Json::Null);
-    ensure!(
-        permissions.is_object() || permissions.is_null(),
-        "`permissions` is not an object"
-    );
+    ensure!(permissions.is_object() || permissions.is_null(), "`permissions` is not an object");
     for list in [List::Deny, List::Ask, List::Allow] {
         for rule in strings(permissions, &list.to_string())? {
             read_rule(rule.trim(), list, import);
@@ -21,10 +18,7 @@ pub fn read(settings: &Json, import: &mut Import) -> Result<()> {
     }
     if let Some(name) = string(permissions, "defaultMode")?.or(string(settings, "defaultMode")?) {
         let is_disabled = |key| {
-            permissions
-                .get(key)
-                .or(settings.get(key))
-                .is_some_and(|value| value == "disable")
+            permissions.get(key).or(settings.get(key)).is_some_and(|value| value == "disable")
         };
         let mode = match name {
             "bypassPermissions" if !is_disabled("disableBypassPermissionsMode") => Mode::Full,
@@ -78,9 +72,6 @@ fn is_one_command(text: &str) -> bool {
     let is_syntax = |word: &str| {
         !word.contains(['\'', '"']) && word.contains(['|', '&', ';', '<', '>', '`', '$'])
     };
-    let has_assignment = text
-        .split_whitespace()
-        .next()
-        .is_some_and(|first| first.contains('='));
+    let has_assignment = text.split_whitespace().next().is_some_and(|first| first.contains('='));
     !has_assignment && !text.split_whitespace().any(is_syntax)
 }

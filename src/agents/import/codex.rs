@@ -67,20 +67,14 @@ pub fn read(text: &str, import: &mut Import) {
 }
 
 fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    TOKEN
-        .find_iter(text)
-        .map(|token| token.as_str())
-        .filter(|token| !token.starts_with('#'))
+    TOKEN.find_iter(text).map(|token| token.as_str()).filter(|token| !token.starts_with('#'))
 }
 
 /// The tokens, cut after each outermost closing bracket.
 fn statements(text: &str) -> Vec<Vec<&str>> {
     let (mut statements, mut depth) = (vec![Vec::new()], 0_usize);
     for token in tokens(text) {
-        statements
-            .last_mut()
-            .into_iter()
-            .for_each(|statement| statement.push(token));
+        statements.last_mut().into_iter().for_each(|statement| statement.push(token));
         match token {
             "(" | "[" | "{" => depth += 1,
             ")" | "]" | "}" => {
@@ -96,15 +90,9 @@ fn statements(text: &str) -> Vec<Vec<&str>> {
 
 /// With `:` for `=`, keyword arguments that are literals read as a JSON5 object.
 fn literal_rule(arguments: &[&str]) -> Option<PrefixRule> {
-    let keyword = if arguments.first() == Some(&"[") {
-        "pattern:"
-    } else {
-        ""
-    };
-    let members: Vec<_> = arguments
-        .iter()
-        .map(|&token| if token == "=" { ":" } else { token })
-        .collect();
+    let keyword = if arguments.first() == Some(&"[") { "pattern:" } else { "" };
+    let members: Vec<_> =
+        arguments.iter().map(|&token| if token == "=" { ":" } else { token }).collect();
     jsonc_parser::parse_to_serde_value(
         &format!("{{{keyword}{}}}", members.join(" ")),
         &Default::default(),
@@ -133,11 +121,7 @@ fn add(rule: &PrefixRule, import: &mut Import) {
         }
         prefixes = prefixes
             .iter()
-            .flat_map(|prefix| {
-                choices
-                    .iter()
-                    .map(|word| [&prefix[..], &[word.as_str()]].concat())
-            })
+            .flat_map(|prefix| choices.iter().map(|word| [&prefix[..], &[word.as_str()]].concat()))
             .collect();
     }
     for prefix in prefixes {

@@ -129,15 +129,13 @@ impl Import {
     }
 
     fn section(&mut self, agent: Option<&str>) -> &mut Section {
-        let known = self
-            .sections
-            .iter()
-            .position(|section| section.agent.as_deref() == agent);
+        let known = self.sections.iter().position(|section| section.agent.as_deref() == agent);
         let index = known.unwrap_or(self.sections.len());
-        self.sections.extend(known.is_none().then(|| Section {
-            agent: agent.map(str::to_owned),
-            ..Section::default()
-        }));
+        self.sections.extend(
+            known
+                .is_none()
+                .then(|| Section { agent: agent.map(str::to_owned), ..Section::default() }),
+        );
         &mut self.sections[index]
     }
 
@@ -171,10 +169,9 @@ impl Import {
                 format_args!("deny {name}"),
                 "execgate knows no such tool or group",
             ),
-            Err(_) => self.leave_out(
-                format_args!("allow {name}"),
-                "execgate knows no such tool or group",
-            ),
+            Err(_) => {
+                self.leave_out(format_args!("allow {name}"), "execgate knows no such tool or group")
+            }
         }
     }
 
@@ -203,11 +200,8 @@ impl Import {
     fn withhold_grants(&mut self) {
         const WHY: &str = "it could run what the restriction above stopped";
         for section in &mut self.sections {
-            let allowed = section
-                .rules
-                .extract_if(.., |(list, _)| *list == List::Allow);
-            self.left_out
-                .extend(allowed.map(|(_, pattern)| format!("allow {pattern}: {WHY}")));
+            let allowed = section.rules.extract_if(.., |(list, _)| *list == List::Allow);
+            self.left_out.extend(allowed.map(|(_, pattern)| format!("allow {pattern}: {WHY}")));
             if let Some(mode) = section.mode.filter(|mode| *mode > Mode::Ask) {
                 section.mode = Some(Mode::Ask);
                 self.left_out.push(format!("mode {mode}: {WHY}"));
@@ -220,10 +214,7 @@ impl Import {
 fn mode_in(document: &DocumentMut, agent: Option<&str>) -> Result<(Mode, bool)> {
     const NAME: &str = "config.toml";
     let layer = Layer::parse(Role::User, NAME.as_ref(), &document.to_string())?;
-    let scope = Scope {
-        agent: agent.map(str::to_owned),
-        ..Scope::default()
-    };
+    let scope = Scope { agent: agent.map(str::to_owned), ..Scope::default() };
     let mode = Policy::new(vec![layer.into()], Default::default(), &scope).mode;
     Ok((mode.value, mode.source.starts_with(NAME)))
 }
@@ -233,9 +224,7 @@ fn strings<'a>(holder: &'a Json, key: &str) -> Result<Vec<&'a str>> {
     let Some(list) = holder.get(key).filter(|list| !list.is_null()) else {
         return Ok(Vec::new());
     };
-    let strings = list
-        .as_array()
-        .and_then(|list| list.iter().map(Json::as_str).collect());
+    let strings = list.as_array().and_then(|list| list.iter().map(Json::as_str).collect());
     strings.with_context(|| format!("`{key}` is not a list of strings"))
 }
 
@@ -243,11 +232,7 @@ fn strings<'a>(holder: &'a Json, key: &str) -> Result<Vec<&'a str>> {
 fn string<'a>(holder: &'a Json, key: &str) -> Result<Option<&'a str>> {
     let value = holder.get(key).filter(|value| !value.is_null());
     value
-        .map(|value| {
-            value
-                .as_str()
-                .with_context(|| format!("`{key}` is not a string"))
-        })
+        .map(|value| value.as_str().with_context(|| format!("`{key}` is not a string")))
         .transpose()
 }
 

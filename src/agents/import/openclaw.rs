@@ -15,13 +15,7 @@ pub fn read(config: &Json, options: Options, import: &mut Import) -> Result<()> 
     import.source = "OpenClaw's config";
     let general = &config["tools"];
     read_tools(general, None, options, import)?;
-    read_reviewer(
-        config,
-        &general["exec"],
-        &config["agents"]["defaults"],
-        None,
-        import,
-    );
+    read_reviewer(config, &general["exec"], &config["agents"]["defaults"], None, import);
     let entries = config["agents"]["entries"]
         .as_object()
         .into_iter()
@@ -40,9 +34,8 @@ pub fn read(config: &Json, options: Options, import: &mut Import) -> Result<()> 
         // There an agent's `alsoAllow` replaces the general one; here the two would add up.
         if entry["tools"].get("alsoAllow").is_some() {
             let own = strings(&entry["tools"], "alsoAllow")?;
-            for name in strings(general, "alsoAllow")?
-                .into_iter()
-                .filter(|name| !own.contains(name))
+            for name in
+                strings(general, "alsoAllow")?.into_iter().filter(|name| !own.contains(name))
             {
                 import.add_tool(Some(&agent), "deny", name.to_owned());
             }
@@ -71,10 +64,7 @@ fn read_tools(
     import: &mut Import,
 ) -> Result<()> {
     if let Some(profile) = string(tools, "profile")? {
-        import
-            .section(agent)
-            .settings
-            .push(("profile", profile.trim().to_lowercase().into()));
+        import.section(agent).settings.push(("profile", profile.trim().to_lowercase().into()));
     }
     let allow = strings(tools, "allow")?;
     let added = strings(tools, "alsoAllow")?
@@ -82,13 +72,9 @@ fn read_tools(
         .chain(allow.iter().copied().filter(|_| options.allow_adds));
     added.for_each(|name| import.add_tool(agent, "allow", name.to_owned()));
     if !options.allow_adds && !allow.is_empty() {
-        let known = allow
-            .into_iter()
-            .filter(|name| ToolPattern::try_from(name.to_string()).is_ok());
-        import
-            .section(agent)
-            .settings
-            .push(("only", list_of(known)));
+        let known =
+            allow.into_iter().filter(|name| ToolPattern::try_from(name.to_string()).is_ok());
+        import.section(agent).settings.push(("only", list_of(known)));
         import.notes.push(
             "In today's OpenClaw `tools.allow` narrows the profile, so it became `tools.only`: no other tool works, \
              `exec` included. For a file in which it adds to the profile, import with --allow-adds."
@@ -103,10 +89,7 @@ fn read_tools(
     read_mode(exec, agent, import)?;
     match string(exec, "host")? {
         None => {}
-        Some("gateway") => import
-            .section(agent)
-            .settings
-            .push(("exec.host", "gateway".into())),
+        Some("gateway") => import.section(agent).settings.push(("exec.host", "gateway".into())),
         Some("sandbox") => import.lose_restriction(
             "tools.exec.host = sandbox",
             "its commands ran in a sandbox, not on the host",
@@ -117,11 +100,10 @@ fn read_tools(
         ),
     }
     let folders = strings(exec, "pathPrepend")?;
-    import.section(agent).entries.extend(
-        folders
-            .into_iter()
-            .map(|folder| ("exec.path", folder.to_owned())),
-    );
+    import
+        .section(agent)
+        .entries
+        .extend(folders.into_iter().map(|folder| ("exec.path", folder.to_owned())));
 
     for (prefix, table, known) in [("tools", tools, TOOL_KEYS), ("tools.exec", exec, EXEC_KEYS)] {
         for key in table
@@ -140,10 +122,8 @@ fn read_tools(
                     format_args!("{prefix}.{key}"),
                     "the catalogue says what only reads",
                 ),
-                _ => import.leave_out(
-                    format_args!("{prefix}.{key}"),
-                    "it stays OpenClaw's own setting",
-                ),
+                _ => import
+                    .leave_out(format_args!("{prefix}.{key}"), "it stays OpenClaw's own setting"),
             }
         }
     }
@@ -154,10 +134,7 @@ fn read_tools(
 pub(super) fn read_mode(table: &Json, agent: Option<&str>, import: &mut Import) -> Result<()> {
     let ask = string(table, "ask")?;
     match ask {
-        Some("always") => import
-            .section(agent)
-            .settings
-            .push(("exec.ask", "always".into())),
+        Some("always") => import.section(agent).settings.push(("exec.ask", "always".into())),
         None | Some("off" | "on-miss") => {}
         Some(other) => bail!("`ask` has the unknown value {other:?}"),
     }
@@ -177,11 +154,7 @@ pub(super) fn read_mode(table: &Json, agent: Option<&str>, import: &mut Import) 
         (None, None, Some(ask))
             if matches!(inherited, Some(Mode::Allowlist | Mode::Ask | Mode::Auto)) =>
         {
-            if ask == "off" {
-                Mode::Allowlist
-            } else {
-                Mode::Ask
-            }
+            if ask == "off" { Mode::Allowlist } else { Mode::Ask }
         }
         (None, None, _) => return Ok(()),
     };
@@ -198,11 +171,7 @@ fn read_reviewer(
 ) {
     let has_general_choice =
         agent.is_some() && !config["tools"]["exec"]["reviewer"]["model"].is_null();
-    let own = if has_general_choice {
-        &Json::Null
-    } else {
-        &entry["model"]
-    };
+    let own = if has_general_choice { &Json::Null } else { &entry["model"] };
     let mut models = [&exec["reviewer"]["model"], own].into_iter();
     let Some(model) = models.find_map(|model| model.as_str().or(model["primary"].as_str())) else {
         return;
@@ -211,9 +180,7 @@ fn read_reviewer(
     let provider = &config["models"]["providers"][provider];
     match (
         provider["api"].as_str(),
-        provider["baseUrl"]
-            .as_str()
-            .filter(|url| !url.contains(['$', '@', '?'])),
+        provider["baseUrl"].as_str().filter(|url| !url.contains(['$', '@', '?'])),
     ) {
         (Some("openai-completions"), Some(url)) => {
             import.set_reviewer(agent, &format!("openai/{name}"), Some(url))

@@ -15,26 +15,17 @@ pub fn read(store: &Json, options: Options, import: &mut Import) -> Result<()> {
         .into_iter()
         .chain(everyone.into_iter().map(|(_, table)| table))
         .map(|table| (None, table));
-    for (agent, table) in general.chain(
-        others
-            .into_iter()
-            .map(|(id, table)| (Some(format!("openclaw/{id}")), table)),
-    ) {
+    for (agent, table) in
+        general.chain(others.into_iter().map(|(id, table)| (Some(format!("openclaw/{id}")), table)))
+    {
         let agent = agent.as_deref();
         read_mode(table, agent, import)?;
         // There the store only caps what the config asks for.
         import.section(agent).mode_is_cap = true;
         if let Some(fallback) = string(table, "askFallback")? {
             // Its fallback was capped by `security`, which here is the allowlist at most.
-            let fallback = if fallback == "full" {
-                "allowlist"
-            } else {
-                fallback
-            };
-            import
-                .section(agent)
-                .settings
-                .push(("exec.ask_fallback", fallback.into()));
+            let fallback = if fallback == "full" { "allowlist" } else { fallback };
+            import.section(agent).settings.push(("exec.ask_fallback", fallback.into()));
         }
         for entry in table["allowlist"].as_array().into_iter().flatten() {
             let program = entry
@@ -84,18 +75,11 @@ fn pattern(
         ("", "*"),
     ];
     let is_plain = |text: &&str| {
-        text.chars()
-            .all(|c| c.is_ascii_alphanumeric() || " -_/=:,@".contains(c))
+        text.chars().all(|c| c.is_ascii_alphanumeric() || " -_/=:,@".contains(c))
             && !text.ends_with(' ')
     };
     let literal = |(ending, wildcard)| {
-        Some((
-            regex
-                .strip_prefix('^')?
-                .strip_suffix(ending)
-                .filter(is_plain)?,
-            wildcard,
-        ))
+        Some((regex.strip_prefix('^')?.strip_suffix(ending).filter(is_plain)?, wildcard))
     };
     match endings.into_iter().find_map(literal) {
         _ if regex.starts_with("sha256:") => Err(HASHED),

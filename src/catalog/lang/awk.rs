@@ -63,11 +63,8 @@ pub fn scan(program: &str) -> Option<Findings> {
         }
     }
     // To gawk, such a name is a network connection.
-    let connects = findings
-        .reads
-        .iter()
-        .chain(&findings.writes)
-        .any(|file| file.starts_with("/inet"));
+    let connects =
+        findings.reads.iter().chain(&findings.writes).any(|file| file.starts_with("/inet"));
     (depth == 0 && !connects).then_some(findings)
 }
 
@@ -76,24 +73,15 @@ fn only_compares(before: &[Token], after: &[Token]) -> bool {
     matches!(before.last(), Some(Symbol("==" | "!=")))
         && matches!(
             after,
-            [
-                Symbol("["),
-                Constant,
-                Symbol("]"),
-                Symbol("{" | ")" | "&&" | "||"),
-                ..
-            ]
+            [Symbol("["), Constant, Symbol("]"), Symbol("{" | ")" | "&&" | "||"), ..]
         )
 }
 
 fn file_name<'a>(tokens: &[Token<'a>]) -> Option<&'a str> {
     match tokens {
-        [Text(name)]
-        | [
-            Text(name),
-            Symbol(";" | "\n" | "}" | ")" | ">" | "==" | "!="),
-            ..,
-        ] => Some(*name).filter(|name| !name.contains('\\')),
+        [Text(name)] | [Text(name), Symbol(";" | "\n" | "}" | ")" | ">" | "==" | "!="), ..] => {
+            Some(*name).filter(|name| !name.contains('\\'))
+        }
         _ => None,
     }
 }
@@ -155,13 +143,8 @@ fn starts_regex(last: Option<Token>, after_condition: bool) -> Option<bool> {
 
 /// `None` if a letter follows: where `0xfsystem` or `1esystem` ends depends on the awk.
 fn number_length(text: &str) -> Option<usize> {
-    let length = text
-        .find(|c: char| !c.is_ascii_alphanumeric() && c != '.')
-        .unwrap_or(text.len());
-    text[..length]
-        .chars()
-        .all(|c| c.is_ascii_hexdigit() || ".xX".contains(c))
-        .then_some(length)
+    let length = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '.').unwrap_or(text.len());
+    text[..length].chars().all(|c| c.is_ascii_hexdigit() || ".xX".contains(c)).then_some(length)
 }
 
 fn string_length(text: &str) -> Option<usize> {
@@ -186,10 +169,7 @@ fn regex_length(text: &str) -> Option<usize> {
             [b'\\', _, rest @ ..] => rest,
             [b'/', rest @ ..] if !in_brackets => return Some(text.len() - rest.len()),
             [b'[', b':', rest @ ..] if in_brackets => {
-                let name = rest
-                    .iter()
-                    .take_while(|byte| byte.is_ascii_alphabetic())
-                    .count();
+                let name = rest.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
                 rest[name..].strip_prefix(b":]")?
             }
             // Some awks count this bracket, and so read on to a later slash.
@@ -230,19 +210,12 @@ mod tests {
 
     #[test]
     fn files_commands_and_the_environment_are_found() {
-        for program in [
-            r#"{ print > "f" }"#,
-            r#"{ printf("%s", $1) >> "f"; }"#,
-            "{ print 1,\n2 > \"f\" }",
-        ] {
+        for program in
+            [r#"{ print > "f" }"#, r#"{ printf("%s", $1) >> "f"; }"#, "{ print 1,\n2 > \"f\" }"]
+        {
             assert_eq!(scan(program).unwrap().writes, ["f"], "{program}");
         }
-        assert_eq!(
-            scan(r#"{ while ((getline a[1] < "f") > 0) n++ }"#)
-                .unwrap()
-                .reads,
-            ["f"]
-        );
+        assert_eq!(scan(r#"{ while ((getline a[1] < "f") > 0) n++ }"#).unwrap().reads, ["f"]);
         for program in [
             r#"{ system("x") }"#,
             r#"{ print | "x" }"#,
@@ -251,11 +224,7 @@ mod tests {
         ] {
             assert!(scan(program).unwrap().runs_commands, "{program}");
         }
-        assert!(
-            scan("BEGIN { for (k in ENVIRON) print k }")
-                .unwrap()
-                .reads_environment
-        );
+        assert!(scan("BEGIN { for (k in ENVIRON) print k }").unwrap().reads_environment);
     }
 
     #[test]

@@ -88,18 +88,12 @@ impl Token<'_> {
     fn shows(&self, sign: &str, before: &str) -> bool {
         if self.is_string {
             let text = self.text.strip_prefix("node:").unwrap_or(self.text);
-            return sign
-                .strip_prefix('"')
-                .is_some_and(|sign| match sign.ends_with("//") {
-                    true => text.starts_with(sign),
-                    false => text == sign,
-                });
+            return sign.strip_prefix('"').is_some_and(|sign| match sign.ends_with("//") {
+                true => text.starts_with(sign),
+                false => text == sign,
+            });
         }
-        let Some(start) = sign
-            .strip_suffix('(')
-            .unwrap_or(sign)
-            .strip_suffix(self.text)
-        else {
+        let Some(start) = sign.strip_suffix('(').unwrap_or(sign).strip_suffix(self.text) else {
             return false;
         };
         match start {
@@ -124,22 +118,13 @@ impl Token<'_> {
     /// Whether a name for the environment is used for one variable, or only handed on.
     fn picks_one(&self, before: &str, language: Language) -> bool {
         let after = self.after.trim_start();
-        let member = after
-            .strip_prefix('.')
-            .map(|member| &member[..name_length(member)]);
+        let member = after.strip_prefix('.').map(|member| &member[..name_length(member)]);
         match (language, member) {
             (Language::JavaScript, Some(member)) => member != "toObject",
-            (_, Some(member)) => [
-                "get",
-                "fetch",
-                "setdefault",
-                "pop",
-                "update",
-                "copy",
-                "key",
-                "delete",
-            ]
-            .contains(&member),
+            (_, Some(member)) => {
+                ["get", "fetch", "setdefault", "pop", "update", "copy", "key", "delete"]
+                    .contains(&member)
+            }
             (_, None) => {
                 let looks_up =
                     after.starts_with('[') || after.starts_with('(') && !after.starts_with("()");
@@ -162,11 +147,7 @@ fn name_length(text: &str) -> usize {
 }
 
 fn next_token(code: &str, language: Language) -> Option<Token<'_>> {
-    let comment = if language == Language::JavaScript {
-        "// "
-    } else {
-        "# "
-    };
+    let comment = if language == Language::JavaScript { "// " } else { "# " };
     let mut at = 0;
     loop {
         let rest = &code[at..];
@@ -178,20 +159,10 @@ fn next_token(code: &str, language: Language) -> Option<Token<'_>> {
             at += rest.chars().take(2).map(char::len_utf8).sum::<usize>();
         } else if in_name(first) {
             let (text, after) = rest.split_at(name_length(rest));
-            return Some(Token {
-                text,
-                is_string: false,
-                gap: &code[..at],
-                after,
-            });
+            return Some(Token { text, is_string: false, gap: &code[..at], after });
         } else if matches!(first, '"' | '\'' | '`') {
             let (text, after) = string(rest, language).unwrap_or(("", &rest[1..]));
-            return Some(Token {
-                text,
-                is_string: true,
-                gap: &code[..=at],
-                after,
-            });
+            return Some(Token { text, is_string: true, gap: &code[..=at], after });
         } else {
             at += first.len_utf8();
         }
@@ -239,10 +210,7 @@ mod tests {
             (found.uses_network, 'n'),
             (found.dumps_environment, 'e'),
         ];
-        flags
-            .iter()
-            .filter_map(|(is_set, letter)| is_set.then_some(letter))
-            .collect()
+        flags.iter().filter_map(|(is_set, letter)| is_set.then_some(letter)).collect()
     }
 
     #[test]
@@ -251,27 +219,11 @@ mod tests {
             (Python, "import shutil; shutil.rmtree('a')", "d"),
             (Python, "__import__('os').system('a')", "p"),
             (Python, "import requests, os\nprint(dict(os.environ))", "ne"),
-            (
-                JavaScript,
-                "require('fs').rmSync('a'); require('node:child_process')",
-                "dp",
-            ),
-            (
-                JavaScript,
-                "await fetch(u, {body: JSON.stringify(process.env)})",
-                "ne",
-            ),
+            (JavaScript, "require('fs').rmSync('a'); require('node:child_process')", "dp"),
+            (JavaScript, "await fetch(u, {body: JSON.stringify(process.env)})", "ne"),
             (Perl, "unlink glob '*'; print `a`; print %ENV", "dpe"),
-            (
-                Ruby,
-                "FileUtils.rm_rf('a'); %x(a); Net::HTTP.get(u); p ENV.to_h",
-                "dpne",
-            ),
-            (
-                Php,
-                "exec('a'); file_get_contents('https://a'); print_r(getenv());",
-                "pne",
-            ),
+            (Ruby, "FileUtils.rm_rf('a'); %x(a); Net::HTTP.get(u); p ENV.to_h", "dpne"),
+            (Php, "exec('a'); file_get_contents('https://a'); print_r(getenv());", "pne"),
         ] {
             assert_eq!(effects(language, code), expected, "{code}");
         }
@@ -284,14 +236,8 @@ mod tests {
                 Python,
                 "s = '''\nos.remove(a)\n'''\nitems.remove(1)  # subprocess\nplatform.system()",
             ),
-            (
-                Python,
-                "os.environ.get('A'); os.environ['B']; from urllib.parse import quote",
-            ),
-            (
-                JavaScript,
-                "/a/.exec(s); cache.fetch(1); process.env.HOME // unlink",
-            ),
+            (Python, "os.environ.get('A'); os.environ['B']; from urllib.parse import quote"),
+            (JavaScript, "/a/.exec(s); cache.fetch(1); process.env.HOME // unlink"),
             (Perl, "s/a/b/; print $ENV{HOME}"),
         ] {
             assert_eq!(effects(language, code), "", "{code}");

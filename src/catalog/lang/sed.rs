@@ -10,10 +10,7 @@ pub struct Findings {
 /// `None` if the script is not understood. Where GNU and BSD sed end a command at different
 /// places, it ends at the earlier one, so that no later command is taken for text.
 pub fn scan(script: &str) -> Option<Findings> {
-    let mut scanner = Scanner {
-        rest: script,
-        findings: Findings::default(),
-    };
+    let mut scanner = Scanner { rest: script, findings: Findings::default() };
     loop {
         scanner.skip(|c| c.is_ascii_whitespace() || c == ';');
         if scanner.rest.is_empty() {
@@ -73,8 +70,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn delimiter(&mut self) -> Option<char> {
-        self.next()
-            .filter(|c| c.is_ascii() && !"\\\n[]".contains(*c))
+        self.next().filter(|c| c.is_ascii() && !"\\\n[]".contains(*c))
     }
 
     fn pattern(&mut self, delimiter: char) -> Option<()> {
@@ -217,14 +213,7 @@ mod tests {
             assert_eq!(scan(script).unwrap().writes, ["a b"], "{script}");
         }
         assert_eq!(scan("1r a\n$R b;p").unwrap().reads, ["a", "b;p"]);
-        for script in [
-            "e",
-            "1e ls",
-            "s/x/y/ge",
-            "s/x/y/ e",
-            ":a;e ls",
-            "a x\\\\\ne ls",
-        ] {
+        for script in ["e", "1e ls", "s/x/y/ge", "s/x/y/ e", ":a;e ls", "a x\\\\\ne ls"] {
             assert!(scan(script).unwrap().runs_commands, "{script}");
         }
     }

@@ -128,9 +128,7 @@ pub const JAVASCRIPT: Signs = Signs {
 
 pub const PERL: Signs = Signs {
     deletes: &["unlink", "rmdir", "rmtree", "remove_tree", "truncate"],
-    starts_programs: &[
-        "system", "exec", "qx", "readpipe", "IPC", "kill", "\"-|", "\"|-",
-    ],
+    starts_programs: &["system", "exec", "qx", "readpipe", "IPC", "kill", "\"-|", "\"|-"],
     uses_network: &["LWP", "HTTP.Tiny", "Socket", "Net.FTP", "Net.SMTP"],
     environment: &["%ENV"],
 };
@@ -150,15 +148,7 @@ pub const RUBY: Signs = Signs {
         "Dir.delete",
         "File.truncate",
     ],
-    starts_programs: &[
-        "system",
-        "exec",
-        "spawn",
-        "popen",
-        "Open3",
-        "%x",
-        "Process.kill",
-    ],
+    starts_programs: &["system", "exec", "spawn", "popen", "Open3", "%x", "Process.kill"],
     uses_network: &[
         "Net.HTTP",
         "\"net/http",
@@ -272,12 +262,5 @@ pub const DROPS_DATA: &[&str] = &[
 ];
 
 /// Calls that take SQL.
-pub const RUNS_SQL: &[&str] = &[
-    "execute",
-    "executescript",
-    "exec",
-    "query",
-    "sql",
-    "statement",
-    "dbExecute",
-];
+pub const RUNS_SQL: &[&str] =
+    &["execute", "executescript", "exec", "query", "sql", "statement", "dbExecute"];

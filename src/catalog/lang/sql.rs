@@ -79,10 +79,7 @@ fn read(mut rest: &str, dialect: Dialect) -> Effect {
             1
         } else {
             let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
-            let length = rest
-                .find(|c| !in_word(c))
-                .unwrap_or(rest.len())
-                .max(first.len_utf8());
+            let length = rest.find(|c| !in_word(c)).unwrap_or(rest.len()).max(first.len_utf8());
             if !first.is_whitespace() && first != '\u{feff}' {
                 tokens.push(rest[..length].to_ascii_uppercase());
             }
@@ -104,11 +101,7 @@ fn comment_length(text: &str, dialect: Dialect) -> Option<usize> {
     }
     let body = text.strip_prefix("/*")?;
     // MySQL runs what stands in `/*!50000 ... */`.
-    if let Some(code) = body
-        .trim_start_matches('M')
-        .strip_prefix('!')
-        .filter(|_| mysql)
-    {
+    if let Some(code) = body.trim_start_matches('M').strip_prefix('!').filter(|_| mysql) {
         return Some(text.len() - code.trim_start_matches(|c: char| c.is_ascii_digit()).len());
     }
     let (mut rest, mut depth) = (body.as_bytes(), 1);
@@ -158,11 +151,7 @@ fn meta_command(text: &str) -> (Effect, usize) {
     // In the other clients, the same line can hold more commands.
     let ends = |c: char| c == '\n' || c == '\r' || !is_sqlite && (c == ';' || c == '\\');
     let (command, after) = text[1..].split_at(text[1..].find(ends).unwrap_or(text.len() - 1));
-    let name = command
-        .split([' ', '\t', ';'])
-        .next()
-        .unwrap_or("")
-        .trim_end_matches('+');
+    let name = command.split([' ', '\t', ';']).next().unwrap_or("").trim_end_matches('+');
     let describes =
         name.starts_with('d') && name.len() <= 4 && name.chars().all(char::is_alphabetic);
     let may_end_in_quotes = after.starts_with([';', '\\']) && command.contains(['\'', '"']);
@@ -171,13 +160,7 @@ fn meta_command(text: &str) -> (Effect, usize) {
         // psql runs what stands in backquotes.
         _ if is_sqlite || command.contains('`') || may_end_in_quotes => Effect::Host,
         // mysql reads on after two characters.
-        _ if destroys(
-            &command
-                .to_ascii_uppercase()
-                .split_whitespace()
-                .collect::<Vec<_>>(),
-        ) =>
-        {
+        _ if destroys(&command.to_ascii_uppercase().split_whitespace().collect::<Vec<_>>()) => {
             Effect::Destructive
         }
         _ if describes || lists(READING_BACKSLASH_COMMANDS, name) => Effect::Read,
@@ -188,11 +171,8 @@ fn meta_command(text: &str) -> (Effect, usize) {
 }
 
 fn statement(tokens: &[String]) -> Effect {
-    let words: Vec<&str> = tokens
-        .iter()
-        .map(String::as_str)
-        .skip_while(|word| *word == "(")
-        .collect();
+    let words: Vec<&str> =
+        tokens.iter().map(String::as_str).skip_while(|word| *word == "(").collect();
     let Some(&first) = words.first() else {
         return Effect::Read;
     };
@@ -203,9 +183,7 @@ fn statement(tokens: &[String]) -> Effect {
         return Effect::Destructive;
     }
     if lists(HOST_STATEMENTS, first)
-        || words
-            .iter()
-            .any(|word| word.len() > 4 && lists(HOST_WORDS, word))
+        || words.iter().any(|word| word.len() > 4 && lists(HOST_WORDS, word))
         || words.windows(2).any(|pair| pair == ["EDIT", "("])
         || first == "VACUUM" && has("INTO")
     {
@@ -218,10 +196,7 @@ fn statement(tokens: &[String]) -> Effect {
         // These hold code, or change who may do what.
         ["CREATE" | "ALTER" | "SET", ..]
             if words.iter().take(4).any(|word| {
-                lists(
-                    "FUNCTION PROCEDURE EXTENSION SYSTEM USER ROLE GLOBAL PASSWORD",
-                    word,
-                )
+                lists("FUNCTION PROCEDURE EXTENSION SYSTEM USER ROLE GLOBAL PASSWORD", word)
             }) =>
         {
             Effect::Unknown
@@ -230,10 +205,7 @@ fn statement(tokens: &[String]) -> Effect {
         _ if lists(WRITING_STATEMENTS, first) => Effect::Write,
         _ if !lists(READING_STATEMENTS, first) => Effect::Unknown,
         _ if !only_shows && words.iter().any(|word| lists(WRITING_WORDS, word)) => Effect::Write,
-        _ if words
-            .windows(2)
-            .any(|pair| pair[1] == "(" && may_have_effects(pair[0])) =>
-        {
+        _ if words.windows(2).any(|pair| pair[1] == "(" && may_have_effects(pair[0])) => {
             Effect::Unknown
         }
         _ => Effect::Read,
@@ -260,12 +232,7 @@ fn destroys(words: &[&str]) -> bool {
                 return true;
             }
             "DELETE" if !lists("ON BEFORE AFTER OF OR GRANT REVOKE ,", before) => return true,
-            "UPDATE"
-                if !lists(
-                    "ON FOR DO KEY THEN BEFORE AFTER OF OR GRANT REVOKE ,",
-                    before,
-                ) =>
-            {
+            "UPDATE" if !lists("ON FOR DO KEY THEN BEFORE AFTER OF OR GRANT REVOKE ,", before) => {
                 true
             }
             "WHERE" if !is_always_true(after) => false,

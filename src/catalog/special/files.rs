@@ -23,20 +23,13 @@ impl Call<'_, '_> {
                 .extend(arguments.given("-r -R --recursive").map(|flag| flag.index));
         }
         if recursive && arguments.operands.is_empty() {
-            self.doubt(
-                Class::Danger,
-                "is a recursive removal that waits for its paths",
-            );
+            self.doubt(Class::Danger, "is a recursive removal that waits for its paths");
         }
         for &index in &arguments.operands {
             self.word = Some(index);
             self.touch(
                 &arguments.words[index],
-                if recursive {
-                    Use::DeleteTree
-                } else {
-                    Use::Delete
-                },
+                if recursive { Use::DeleteTree } else { Use::Delete },
             );
         }
     }
@@ -61,25 +54,14 @@ impl Call<'_, '_> {
                     }
                 }
                 Some(_) => {}
-                None => self.doubt(
-                    Class::Escape,
-                    "takes a value that is not known until it runs",
-                ),
+                None => self.doubt(Class::Escape, "takes a value that is not known until it runs"),
             }
         }
     }
 
     pub fn mktemp(&mut self, arguments: &Arguments) {
-        let temporary = self
-            .line
-            .context
-            .temporary
-            .first()
-            .map_or("/tmp".into(), from_os);
-        let template = arguments
-            .operand_words()
-            .next()
-            .map_or(Some("tmp.XXXXXXXXXX"), known);
+        let temporary = self.line.context.temporary.first().map_or("/tmp".into(), from_os);
+        let template = arguments.operand_words().next().map_or(Some("tmp.XXXXXXXXXX"), known);
         let folder = match arguments.values("-p --tmpdir").last() {
             Some(folder) => known(folder),
             None if arguments.operands.is_empty() || arguments.has("-t --tmpdir") => {
@@ -91,11 +73,8 @@ impl Call<'_, '_> {
             return self.doubt(Class::Code, "writes a path that is not known until it runs");
         };
         // Two calls make two different files.
-        let path = format!(
-            "{}{}",
-            from_os(&Path::new(folder).join(template)),
-            self.line.parts.len()
-        );
+        let path =
+            format!("{}{}", from_os(&Path::new(folder).join(template)), self.line.parts.len());
         let path = Word::Known(path);
         self.touch(&path, Use::Write);
         self.printed = self

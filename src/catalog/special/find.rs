@@ -48,27 +48,19 @@ impl Call<'_, '_> {
         let is_option =
             |word: &&Word| known(word).is_some_and(|text| pattern::listed(OPTIONS, text));
         let words = &words[1..];
-        let follows_links = words
-            .iter()
-            .any(|word| matches!(known(word), Some("-L" | "-follow")));
+        let follows_links = words.iter().any(|word| matches!(known(word), Some("-L" | "-follow")));
         let words = &words[words.iter().take_while(is_option).count()..];
         let is_root = |word: &&Word| {
             !known_start(word).starts_with('-') && !matches!(known(word), Some("(" | "!"))
         };
         let (roots, words) = words.split_at(words.iter().take_while(is_root).count());
         if roots.iter().any(|root| self.may_be_flag(root)) {
-            self.doubt(
-                Class::Code,
-                "takes a word that may turn out to be an action",
-            );
+            self.doubt(Class::Code, "takes a word that may turn out to be an action");
         }
         let expression = self.find_expression(words);
 
-        let mut acting: Vec<_> = expression
-            .alternatives
-            .iter()
-            .filter(|alternative| alternative.acts)
-            .collect();
+        let mut acting: Vec<_> =
+            expression.alternatives.iter().filter(|alternative| alternative.acts).collect();
         if acting.is_empty() {
             acting.extend(&expression.alternatives);
         }
@@ -78,10 +70,7 @@ impl Call<'_, '_> {
             enters_linked_folders: follows_links,
             ..Filter::default()
         };
-        if acting
-            .iter()
-            .all(|alternative| !alternative.names.is_empty())
-        {
+        if acting.iter().all(|alternative| !alternative.names.is_empty()) {
             filter.includes = acting
                 .iter()
                 .flat_map(|alternative| &alternative.names)
@@ -107,22 +96,11 @@ impl Call<'_, '_> {
         }
         for &(command, changes_folder) in &expression.commands {
             let found = self.word_for(Printed::Listing(listing.clone()), "{}", false);
-            let command = command
-                .iter()
-                .map(|word| substitute(word, "{}", &found))
-                .collect();
-            let cwd = if changes_folder {
-                Cwd::Unknown
-            } else {
-                self.scope.cwd.clone()
-            };
+            let command = command.iter().map(|word| substitute(word, "{}", &found)).collect();
+            let cwd = if changes_folder { Cwd::Unknown } else { self.scope.cwd.clone() };
             self.wrap_in(
                 Inner::Command(command),
-                Scope {
-                    cwd,
-                    input: Input::Inherited,
-                    ..self.scope.clone()
-                },
+                Scope { cwd, input: Input::Inherited, ..self.scope.clone() },
             );
         }
         if expression.commands.is_empty() && !expression.prints_more {
@@ -159,17 +137,13 @@ impl Call<'_, '_> {
                                 && known(&rest[end - 1]) == Some("{}"))
                     };
                     let length = (0..rest.len()).find(ends).unwrap_or(rest.len());
-                    expression
-                        .commands
-                        .push((&rest[..length], token.ends_with("dir")));
+                    expression.commands.push((&rest[..length], token.ends_with("dir")));
                     (at, current.acts) = (at + length + 1, true);
                 }
                 "-delete" => (expression.deletes, current.acts) = (true, true),
                 "-print" | "-print0" => current.acts = true,
                 "-fprint" | "-fprint0" | "-fls" | "-fprintf" => {
-                    value
-                        .into_iter()
-                        .for_each(|file| self.touch(file, Use::Write));
+                    value.into_iter().for_each(|file| self.touch(file, Use::Write));
                     at += if token == "-fprintf" { 2 } else { 1 };
                 }
                 _ if pattern::listed(PLAIN, token) => {}
@@ -180,10 +154,7 @@ impl Call<'_, '_> {
                 _ if pattern::any_matches(TESTS_WITH_VALUE, token) => {
                     at += 1;
                     if matches!(value, Some(Word::Unknown(unknown)) if unknown.splits) {
-                        self.doubt(
-                            Class::Code,
-                            "takes a word that may turn out to be an action",
-                        );
+                        self.doubt(Class::Code, "takes a word that may turn out to be an action");
                     }
                     match (token, value.and_then(known)) {
                         ("-name" | "-iname", Some(name))
@@ -192,9 +163,8 @@ impl Call<'_, '_> {
                             current.names.push(name)
                         }
                         ("-path", Some(path)) if depth == 0 && negated && !current.acts => {
-                            let folder = path
-                                .strip_prefix("*/")
-                                .and_then(|rest| rest.strip_suffix("/*"));
+                            let folder =
+                                path.strip_prefix("*/").and_then(|rest| rest.strip_suffix("/*"));
                             current.skips.extend(folder);
                         }
                         ("-type", Some("f")) if constrains => current.only_files = true,

@@ -32,9 +32,8 @@ impl Call<'_, '_> {
             .filter(|flag| flag.leading)
             .filter_map(|flag| flag.value.as_deref())
         {
-            let (key, _) = known_start(setting)
-                .split_once('=')
-                .unwrap_or((known_start(setting), ""));
+            let (key, _) =
+                known_start(setting).split_once('=').unwrap_or((known_start(setting), ""));
             let value =
                 known(setting).map(|text| text.split_once('=').map_or("true", |(_, value)| value));
             self.one_time_setting(&key.to_ascii_lowercase(), value);
@@ -84,10 +83,8 @@ impl Call<'_, '_> {
     }
 
     fn git_config(&mut self, arguments: &Arguments, ruling: &Ruling) {
-        let key = arguments
-            .operand_words()
-            .next()
-            .map(|key| known(key).map(str::to_ascii_lowercase));
+        let key =
+            arguments.operand_words().next().map(|key| known(key).map(str::to_ascii_lowercase));
         if ruling.class == Class::Read {
             if key.flatten().is_some_and(|key| {
                 key.contains("extraheader") || key.contains("token") || key.contains("password")
@@ -96,18 +93,11 @@ impl Call<'_, '_> {
             }
             return;
         }
-        arguments
-            .values("-f --file")
-            .for_each(|file| self.touch(file, Use::Write));
+        arguments.values("-f --file").for_each(|file| self.touch(file, Use::Write));
         if arguments.has("--rename-section")
-            || !key
-                .flatten()
-                .is_some_and(|key| pattern::any_matches(PLAIN_SETTINGS, &key))
+            || !key.flatten().is_some_and(|key| pattern::any_matches(PLAIN_SETTINGS, &key))
         {
-            self.raise(
-                Class::Danger,
-                "stores a setting that can make git run programs later",
-            );
+            self.raise(Class::Danger, "stores a setting that can make git run programs later");
         }
     }
 
@@ -157,11 +147,8 @@ impl Call<'_, '_> {
                 && ending.len() <= 5
         });
         let exists = || {
-            self.paths(word, false).is_none_or(|paths| {
-                paths
-                    .iter()
-                    .any(|real| real.path.symlink_metadata().is_ok())
-            })
+            self.paths(word, false)
+                .is_none_or(|paths| paths.iter().any(|real| real.path.symlink_metadata().is_ok()))
         };
         if (name.contains(['*', '?', '[', ':', '\\'])
             || name.ends_with('/')
@@ -193,21 +180,12 @@ impl Call<'_, '_> {
     }
 
     fn git_grep(&mut self, arguments: &Arguments) {
-        let paths = arguments
-            .operand_words()
-            .skip(usize::from(!arguments.has("-e -f")));
+        let paths = arguments.operand_words().skip(usize::from(!arguments.has("-e -f")));
         let on_disk = arguments.has("--no-index --untracked --no-exclude-standard");
         let filter = Filter::default();
         let mut count = 0;
         for path in paths {
-            self.touch(
-                path,
-                if on_disk {
-                    Use::ReadTree(&filter)
-                } else {
-                    Use::Mention
-                },
-            );
+            self.touch(path, if on_disk { Use::ReadTree(&filter) } else { Use::Mention });
             count +=
                 usize::from(known(path).is_some_and(|path| !path.contains(['*', ':', '?', '['])));
         }
@@ -219,21 +197,13 @@ impl Call<'_, '_> {
     /// `words` are the alias and its arguments.
     fn git_alias(&mut self, words: &[Word]) {
         let Some(name) = known(&words[0]) else {
-            return self.doubt(
-                Class::Danger,
-                "has a subcommand that is not known until it runs",
-            );
+            return self.doubt(Class::Danger, "has a subcommand that is not known until it runs");
         };
         // It may be a program such as `git-absorb`, or another repository's alias.
-        self.doubt(
-            Class::Escape,
-            "has a subcommand that is not in the catalogue",
-        );
+        self.doubt(Class::Escape, "has a subcommand that is not in the catalogue");
         let context = self.line.context;
-        let settings = context
-            .workspace
-            .and_then(Repository::at)
-            .map(|repository| repository.settings());
+        let settings =
+            context.workspace.and_then(Repository::at).map(|repository| repository.settings());
         let meaning = repository::value(
             context.home,
             settings.unwrap_or_default(),
@@ -249,24 +219,16 @@ impl Call<'_, '_> {
                 dialect: Dialect::Any,
             }),
             Some((None, Ok(meaning))) => {
-                let meaning = ["git".to_owned()]
-                    .into_iter()
-                    .chain(meaning)
-                    .map(Word::Known);
-                self.wrap(Inner::Command(
-                    meaning.chain(words[1..].iter().cloned()).collect(),
-                ));
+                let meaning = ["git".to_owned()].into_iter().chain(meaning).map(Word::Known);
+                self.wrap(Inner::Command(meaning.chain(words[1..].iter().cloned()).collect()));
             }
             _ => {}
         }
     }
 
     fn git_output(&mut self, arguments: &Arguments) {
-        let Some(workspace) = self
-            .line
-            .context
-            .workspace
-            .filter(|_| self.part.class == Class::Read)
+        let Some(workspace) =
+            self.line.context.workspace.filter(|_| self.part.class == Class::Read)
         else {
             return;
         };
@@ -302,19 +264,10 @@ impl Call<'_, '_> {
         if lists_files && self.folders().is_some_and(|folders| folders == [workspace]) {
             let obeys_ignore_files =
                 !arguments.has("-o --others") || arguments.has("--exclude-standard");
-            let mut filter = Filter {
-                obeys_ignore_files,
-                takes_links: true,
-                ..Filter::default()
-            };
+            let mut filter = Filter { obeys_ignore_files, takes_links: true, ..Filter::default() };
             let paths = arguments.rest(arguments.before_dashes.unwrap_or(0));
-            if paths
-                .iter()
-                .all(|path| known(path).is_some_and(|path| path.starts_with("*.")))
-            {
-                paths
-                    .iter()
-                    .for_each(|path| filter.include(path.as_written()));
+            if paths.iter().all(|path| known(path).is_some_and(|path| path.starts_with("*."))) {
+                paths.iter().for_each(|path| filter.include(path.as_written()));
             }
             let roots = vec![Word::Known(".".to_owned())];
             self.printed = Printed::Listing(Rc::new(Listing {

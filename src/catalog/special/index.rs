@@ -34,29 +34,15 @@ impl Index {
         let Ok(metadata) = fs::metadata(file) else {
             return Some(Arc::default());
         };
-        let version = (
-            metadata.ino(),
-            metadata.len(),
-            metadata.ctime(),
-            metadata.ctime_nsec(),
-        );
-        if let Some((_, index)) = CACHE
-            .lock()
-            .get(file)
-            .filter(|(cached, _)| *cached == version)
-        {
+        let version = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+        if let Some((_, index)) = CACHE.lock().get(file).filter(|(cached, _)| *cached == version) {
             return Some(index.clone());
         }
         let bytes = metadata.is_file().then(|| fs::read(file).ok())??;
         // The file does not say whether its hashes are SHA-1 or SHA-256.
         let index = Arc::new(parse(&bytes, 20).or_else(|| parse(&bytes, 32))?);
         // The change time is coarse, so a file that has only just changed may change again unseen.
-        if metadata
-            .modified()
-            .ok()?
-            .elapsed()
-            .is_ok_and(|age| age.as_millis() > 50)
-        {
+        if metadata.modified().ok()?.elapsed().is_ok_and(|age| age.as_millis() > 50) {
             let mut cache = CACHE.lock();
             if cache.len() == MAX_CACHED {
                 cache.clear();
@@ -75,9 +61,8 @@ fn parse(bytes: &[u8], hash_length: usize) -> Option<Index> {
     let mut rest = &bytes[12..];
     let (mut index, mut name) = (Index::default(), Vec::new());
     for _ in 0..count {
-        let flags = usize::from(u16::from_be_bytes(
-            *rest.get(STAT_LENGTH + hash_length..)?.first_chunk()?,
-        ));
+        let flags =
+            usize::from(u16::from_be_bytes(*rest.get(STAT_LENGTH + hash_length..)?.first_chunk()?));
         let mut at = STAT_LENGTH + hash_length + if flags & 0x4000 == 0 { 2 } else { 4 };
         let kept = match version {
             2 | 3 => 0,
@@ -100,13 +85,7 @@ fn parse(bytes: &[u8], hash_length: usize) -> Option<Index> {
             }
             index.folders.insert(folder.to_owned());
         }
-        rest = rest.get(
-            if version == 4 {
-                end + 1
-            } else {
-                (end + 1).next_multiple_of(8)
-            }..,
-        )?;
+        rest = rest.get(if version == 4 { end + 1 } else { (end + 1).next_multiple_of(8) }..)?;
     }
     while rest.len() > hash_length {
         // A split index keeps most of its entries in another file.

@@ -15,11 +15,7 @@ impl Call<'_, '_> {
             return;
         }
         self.effect(Effect::Signal);
-        let program = arguments.words[0]
-            .as_written()
-            .rsplit('/')
-            .next()
-            .unwrap_or_default();
+        let program = arguments.words[0].as_written().rsplit('/').next().unwrap_or_default();
         let by_name = program != "kill";
         let own_job = |word: &Word| word.as_written().starts_with('%');
         if !by_name && !arguments.operands.is_empty() && arguments.operand_words().all(own_job) {
@@ -28,9 +24,7 @@ impl Call<'_, '_> {
         // A number that the line works out, as `$!` is, reads 0 here. Confinement has only the line's processes.
         if !by_name
             && !arguments.operands.is_empty()
-            && arguments
-                .operand_words()
-                .all(|word| known(word) == Some("0"))
+            && arguments.operand_words().all(|word| known(word) == Some("0"))
         {
             return self.raise(Class::Code, "signals a process that the line has started");
         }
@@ -45,10 +39,7 @@ impl Call<'_, '_> {
         };
         let names_gate = |word: &Word| match word {
             Word::Known(name) if by_name => {
-                let name = name
-                    .trim_matches(['^', '$'])
-                    .replace(".*", "*")
-                    .replace('.', "?");
+                let name = name.trim_matches(['^', '$']).replace(".*", "*").replace('.', "?");
                 name.starts_with("execgate")
                     || name.contains("execgate daemon")
                     || (!name.is_empty()
@@ -73,20 +64,14 @@ impl Call<'_, '_> {
                 .is_some_and(|name| pattern::listed("pgrep pidof grep", name.as_written()))
         });
         matches!(printed, Some(Printed::Name | Printed::Unknown))
-            && searches.any(|part| {
-                part.words
-                    .iter()
-                    .any(|word| word.as_written().starts_with("execgate"))
-            })
+            && searches
+                .any(|part| part.words.iter().any(|word| word.as_written().starts_with("execgate")))
     }
 
     pub fn printenv(&mut self, arguments: &Arguments) {
         let is_secret = |word: &Word| known(word).is_none_or(holds_secret);
         if arguments.operands.is_empty() {
-            self.raise(
-                Class::Danger,
-                "prints the whole environment, which may hold secrets",
-            );
+            self.raise(Class::Danger, "prints the whole environment, which may hold secrets");
         } else if arguments.operand_words().any(is_secret) {
             self.doubt(Class::Danger, "prints a variable that may hold a secret");
         }

@@ -43,10 +43,7 @@ impl Repository {
     }
 
     pub fn has_branch(&self, name: &str) -> bool {
-        let refs = [
-            format!("refs/heads/{name}"),
-            format!("refs/remotes/origin/{name}"),
-        ];
+        let refs = [format!("refs/heads/{name}"), format!("refs/remotes/origin/{name}")];
         let packed = || read_text(&self.common.join("packed-refs"), MAX_CONFIG).unwrap_or_default();
         !name.starts_with(['.', '/'])
             && !name.contains("..")
@@ -59,10 +56,7 @@ impl Repository {
 
     pub fn settings(&self) -> Vec<Setting> {
         let mut settings = read_settings(&self.common.join("config"));
-        if settings
-            .iter()
-            .any(|setting| setting.key == "extensions.worktreeconfig")
-        {
+        if settings.iter().any(|setting| setting.key == "extensions.worktreeconfig") {
             settings.extend(read_settings(&self.folder.join("config.worktree")));
         }
         settings
@@ -74,39 +68,26 @@ pub fn value(home: &Path, settings: Vec<Setting>, key: &str) -> Option<String> {
     let users = [".gitconfig", ".config/git/config"]
         .into_iter()
         .map(|file| read_settings(&home.join(file)));
-    let mut by_precedence = [settings]
-        .into_iter()
-        .chain(users)
-        .flat_map(|settings| settings.into_iter().rev());
+    let mut by_precedence =
+        [settings].into_iter().chain(users).flat_map(|settings| settings.into_iter().rev());
     Some(by_precedence.find(|setting| setting.key == key)?.value)
 }
 
 /// The hooks in a folder, by name.
 pub fn hooks(folder: &Path) -> Vec<PathBuf> {
-    let files = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    files
-        .filter(|file| file.extension().is_none() && file.is_file())
-        .collect()
+    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|file| file.extension().is_none() && file.is_file()).collect()
 }
 
 fn read_settings(file: &Path) -> Vec<Setting> {
-    let text = read_text(file, MAX_CONFIG)
-        .unwrap_or_default()
-        .replace("\\\n", "");
+    let text = read_text(file, MAX_CONFIG).unwrap_or_default().replace("\\\n", "");
     let mut settings = Vec::new();
     let mut section = String::new();
     for mut line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
         if let Some(header) = line.strip_prefix('[') {
             // A quoted subsection may hold a bracket.
-            let end = header
-                .find("\"]")
-                .map(|at| at + 1)
-                .or(header.find(']'))
-                .unwrap_or(header.len());
+            let end =
+                header.find("\"]").map(|at| at + 1).or(header.find(']')).unwrap_or(header.len());
             section = header[..end].replacen([' ', '\t'], ".", 1).replace('"', "");
             line = header.get(end + 1..).unwrap_or_default().trim();
         }
@@ -116,16 +97,11 @@ fn read_settings(file: &Path) -> Vec<Setting> {
         }
         let (name, value) = line.split_once('=').unwrap_or((line, "true"));
         let value = value.trim();
-        let value = value
-            .strip_prefix('"')
-            .and_then(|value| value.strip_suffix('"'))
-            .unwrap_or(value);
+        let value =
+            value.strip_prefix('"').and_then(|value| value.strip_suffix('"')).unwrap_or(value);
         let mut key = [&section, ".", name.trim()].concat();
         key.make_ascii_lowercase();
-        settings.push(Setting {
-            key,
-            value: value.replace("\\\"", "\""),
-        });
+        settings.push(Setting { key, value: value.replace("\\\"", "\"") });
     }
     settings
 }

@@ -46,19 +46,14 @@ impl Call<'_, '_> {
                     }
                 }
                 ("--exclude", Some(glob)) => filter.excludes.push(glob.to_owned()),
-                ("--exclude-dir", Some(glob)) => filter
-                    .excluded_folders
-                    .push(glob.trim_end_matches('/').to_owned()),
+                ("--exclude-dir", Some(glob)) => {
+                    filter.excluded_folders.push(glob.trim_end_matches('/').to_owned())
+                }
                 _ => {}
             }
         }
         let has_pattern = arguments.has("-e --regexp -f --file");
-        self.search(
-            arguments,
-            usize::from(!has_pattern),
-            recursive.then_some(filter),
-            recursive,
-        );
+        self.search(arguments, usize::from(!has_pattern), recursive.then_some(filter), recursive);
     }
 
     pub fn ripgrep(&mut self, arguments: &Arguments) {
@@ -80,16 +75,14 @@ impl Call<'_, '_> {
             filter.skips_hidden =
                 arguments.entry.title == "ag" && !arguments.has("--hidden -u --unrestricted");
         }
-        for glob in arguments
-            .values("-g --glob --iglob")
-            .map(|glob| pattern_text(glob).unwrap_or("*"))
+        for glob in
+            arguments.values("-g --glob --iglob").map(|glob| pattern_text(glob).unwrap_or("*"))
         {
             if let Some(excluded) = glob.strip_prefix('!') {
                 let name = excluded.trim_start_matches("**/");
                 filter.excludes.push(name.to_owned());
-                let anywhere = excluded
-                    .strip_prefix("**/")
-                    .and_then(|name| name.strip_suffix("/**"));
+                let anywhere =
+                    excluded.strip_prefix("**/").and_then(|name| name.strip_suffix("/**"));
                 filter
                     .excluded_folders
                     .push(anywhere.unwrap_or(name).trim_end_matches('/').to_owned());
@@ -120,12 +113,7 @@ impl Call<'_, '_> {
         let has_pattern = arguments.has("-e --regexp -f --file --type-list");
         let searches_here =
             !matches!(self.scope.input, Input::Pipe(_)) && !arguments.has("--type-list");
-        self.search(
-            arguments,
-            usize::from(!has_pattern),
-            Some(filter),
-            searches_here,
-        );
+        self.search(arguments, usize::from(!has_pattern), Some(filter), searches_here);
     }
 
     /// `first` is the position of the first operand that is a path.
@@ -138,10 +126,7 @@ impl Call<'_, '_> {
     ) {
         let usage = filter.as_ref().map_or(Use::Read, Use::ReadTree);
         let paths = arguments.operands.get(first..).unwrap_or_default();
-        for &index in paths
-            .iter()
-            .filter(|&&index| known(&arguments.words[index]) != Some("-"))
-        {
+        for &index in paths.iter().filter(|&&index| known(&arguments.words[index]) != Some("-")) {
             self.word = Some(index);
             self.touch(&arguments.words[index], usage);
         }
@@ -156,10 +141,8 @@ impl Call<'_, '_> {
         if searches_here && paths.iter().all(may_vanish) {
             self.touch_name(".", usage);
         } else if paths.is_empty() {
-            let whole_lines = arguments
-                .flags
-                .iter()
-                .all(|flag| pattern::listed(SELECTS_LINES, flag.name));
+            let whole_lines =
+                arguments.flags.iter().all(|flag| pattern::listed(SELECTS_LINES, flag.name));
             if whole_lines {
                 self.printed = self.input().printed.some_lines();
             }
@@ -168,19 +151,12 @@ impl Call<'_, '_> {
         if arguments.has("-l -L --files-with-matches --files-without-match")
             && self.secrets_reached.is_empty()
         {
-            let roots: Vec<_> = paths
-                .iter()
-                .map(|&index| arguments.words[index].clone())
-                .collect();
+            let roots: Vec<_> = paths.iter().map(|&index| arguments.words[index].clone()).collect();
             match roots.as_slice() {
                 [root] if let Some(listing) = self.listing(root) => {
                     self.printed = Printed::Listing(listing)
                 }
-                _ => self.list(
-                    roots,
-                    filter.unwrap_or_default(),
-                    arguments.has("-t --type"),
-                ),
+                _ => self.list(roots, filter.unwrap_or_default(), arguments.has("-t --type")),
             }
         }
     }
@@ -212,10 +188,7 @@ impl Call<'_, '_> {
             ..Filter::default()
         };
         for ending in arguments.values("-e --extension") {
-            filter.include(&format!(
-                "*.{}",
-                known(ending).unwrap_or("*").trim_start_matches('.')
-            ));
+            filter.include(&format!("*.{}", known(ending).unwrap_or("*").trim_start_matches('.')));
         }
         let command = arguments.given("-x --exec -X --exec-batch").next();
         let start = command.map_or(arguments.words.len(), |flag| flag.index);
@@ -225,10 +198,7 @@ impl Call<'_, '_> {
             .skip(1)
             .filter(|&&index| index < start)
             .map(|&index| &arguments.words[index]);
-        let mut roots: Vec<_> = roots
-            .chain(arguments.values("--search-path"))
-            .cloned()
-            .collect();
+        let mut roots: Vec<_> = roots.chain(arguments.values("--search-path")).cloned().collect();
         if roots.is_empty() {
             roots.push(Word::Known(".".to_owned()));
         }
@@ -253,34 +223,21 @@ impl Call<'_, '_> {
             .chain(&arguments.words[flag.value_index + 1..])
             .collect();
         if words.iter().any(|word| known(word) == Some(";")) {
-            self.doubt(
-                crate::catalog::Class::Escape,
-                "has options after its command",
-            );
+            self.doubt(crate::catalog::Class::Escape, "has options after its command");
         }
-        let (found, part_of_name) = (
-            self.word_for(listing, "{}", false),
-            self.word_for(Printed::Unknown, "{.}", false),
-        );
-        let mut command: Vec<_> = words
-            .iter()
-            .map(|word| substitute(word, "{}", &found))
-            .collect();
+        let (found, part_of_name) =
+            (self.word_for(listing, "{}", false), self.word_for(Printed::Unknown, "{.}", false));
+        let mut command: Vec<_> = words.iter().map(|word| substitute(word, "{}", &found)).collect();
         for placeholder in ["{/}", "{//}", "{.}", "{/.}"] {
-            command = command
-                .iter()
-                .map(|word| substitute(word, placeholder, &part_of_name))
-                .collect();
+            command =
+                command.iter().map(|word| substitute(word, placeholder, &part_of_name)).collect();
         }
         if command.iter().eq(words) {
             command.push(found);
         }
         self.wrap_in(
             Inner::Command(command),
-            Scope {
-                input: Input::Inherited,
-                ..self.scope.clone()
-            },
+            Scope { input: Input::Inherited, ..self.scope.clone() },
         );
     }
 }

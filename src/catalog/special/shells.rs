@@ -17,10 +17,7 @@ impl Call<'_, '_> {
         if operands.first().and_then(known) == Some("-") {
             operands = &operands[1..];
         }
-        if operands
-            .first()
-            .is_some_and(|word| known_start(word).starts_with('+'))
-        {
+        if operands.first().is_some_and(|word| known_start(word).starts_with('+')) {
             return self.doubt(Class::Danger, "has options that are not understood");
         }
         if arguments.values("-o -O").any(|option| {
@@ -46,11 +43,7 @@ impl Call<'_, '_> {
                 self.touch(script, Use::Read)
             }
             [Word::Known(text), rest @ ..] if arguments.has("-c") => {
-                self.wrap(Inner::Text {
-                    text: text.clone(),
-                    arguments: rest.to_vec(),
-                    dialect,
-                });
+                self.wrap(Inner::Text { text: text.clone(), arguments: rest.to_vec(), dialect });
             }
             // As in `find -exec sh -c 'wc {}'`. A file's name can hold shell syntax, so it is confined.
             [text @ Word::Unknown(template), rest @ ..]
@@ -96,10 +89,7 @@ impl Call<'_, '_> {
         }
         let path = self.script_file(script);
         if known_start(script).starts_with("/dev/fd/") {
-            self.doubt(
-                Class::Danger,
-                "runs shell text that is not known until it runs",
-            );
+            self.doubt(Class::Danger, "runs shell text that is not known until it runs");
         } else if let Some(path) = path {
             self.shell_script(&path, words, dialect);
         }
@@ -111,16 +101,9 @@ impl Call<'_, '_> {
         match input.printed {
             _ if input.downloaded => self.raise(Class::Danger, "runs downloaded code"),
             Printed::Text(text) => {
-                let scope = Scope {
-                    input: Input::Pipe(None),
-                    ..self.scope.clone()
-                };
+                let scope = Scope { input: Input::Pipe(None), ..self.scope.clone() };
                 self.wrap_in(
-                    Inner::Text {
-                        text: text.to_string(),
-                        arguments: arguments.to_vec(),
-                        dialect,
-                    },
+                    Inner::Text { text: text.to_string(), arguments: arguments.to_vec(), dialect },
                     scope,
                 );
             }
@@ -129,10 +112,7 @@ impl Call<'_, '_> {
                 self.shell_script(&path, arguments, dialect);
             }
             _ if self.scope.input == Input::Inherited => self.part.traits.opens_session = true,
-            _ => self.doubt(
-                Class::Danger,
-                "runs shell text that is not known until it runs",
-            ),
+            _ => self.doubt(Class::Danger, "runs shell text that is not known until it runs"),
         }
     }
 }

@@ -14,9 +14,7 @@ impl Call<'_, '_> {
         let mut operands = arguments.operands.as_slice();
         // BSD sed takes the backup's ending as a word of its own.
         if let [first, rest @ ..] = operands
-            && arguments
-                .given("-i -I")
-                .any(|flag| flag.index + 1 == *first && flag.value.is_none())
+            && arguments.given("-i -I").any(|flag| flag.index + 1 == *first && flag.value.is_none())
             && known(&arguments.words[*first])
                 .is_some_and(|ending| ending.is_empty() || ending == ".bak")
         {
@@ -48,11 +46,7 @@ impl Call<'_, '_> {
             self.word = Some(index);
             self.role(Role::Read, &arguments.words[index]);
             if in_place {
-                let role = if keeps_nothing {
-                    Role::Empty
-                } else {
-                    Role::Write
-                };
+                let role = if keeps_nothing { Role::Empty } else { Role::Write };
                 self.role(role, &arguments.words[index]);
                 if let Some((file, ending)) = known(&arguments.words[index]).zip(backup_ending) {
                     self.touch_name(&format!("{file}{ending:.255}"), Use::Write);
@@ -63,12 +57,9 @@ impl Call<'_, '_> {
 
     pub fn awk(&mut self, arguments: &Arguments) {
         let mut operands = arguments.operands.as_slice();
-        if let Some(program) = self.program_text(
-            arguments,
-            "-e --source",
-            "-f --file -E --exec",
-            &mut operands,
-        ) {
+        if let Some(program) =
+            self.program_text(arguments, "-e --source", "-f --file -E --exec", &mut operands)
+        {
             match awk::scan(&program) {
                 Some(findings) => {
                     self.little_program(
@@ -78,10 +69,7 @@ impl Call<'_, '_> {
                         findings.runs_commands,
                     );
                     if findings.reads_environment {
-                        self.doubt(
-                            Class::Danger,
-                            "reads the environment, which may hold secrets",
-                        );
+                        self.doubt(Class::Danger, "reads the environment, which may hold secrets");
                     }
                 }
                 None => self.doubt(Class::Code, "has a program that is not understood"),
@@ -91,9 +79,7 @@ impl Call<'_, '_> {
             let word = &arguments.words[index];
             let is_variable = |(name, _): (&str, &str)| {
                 name.starts_with(|c: char| c.is_ascii_alphabetic())
-                    && name
-                        .bytes()
-                        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                    && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             };
             self.word = Some(index);
             if known_start(word).starts_with("/inet") {
@@ -130,12 +116,8 @@ impl Call<'_, '_> {
         writes: &[String],
         runs_commands: bool,
     ) {
-        reads
-            .iter()
-            .for_each(|path| self.touch_name(path, Use::Read));
-        writes
-            .iter()
-            .for_each(|path| self.touch_name(path, Use::Write));
+        reads.iter().for_each(|path| self.touch_name(path, Use::Read));
+        writes.iter().for_each(|path| self.touch_name(path, Use::Write));
         if runs_commands {
             self.runs_code("has a script that starts programs");
             self.part.traits.inline_code = true;

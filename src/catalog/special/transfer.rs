@@ -32,9 +32,9 @@ impl Transfer {
         let recursive = arguments.has("-r -R -a --recursive --archive");
         match handler {
             Handler::Move => Transfer::Move,
-            _ if arguments.has("-s --symbolic --symbolic-link") => Transfer::Symlink {
-                as_written: !arguments.has("-r --relative"),
-            },
+            _ if arguments.has("-s --symbolic --symbolic-link") => {
+                Transfer::Symlink { as_written: !arguments.has("-r --relative") }
+            }
             Handler::Copy if !arguments.has("-l --link") => {
                 let keeps_links = recursive || arguments.has("-d -P --no-dereference --preserve");
                 Transfer::Copy {
@@ -47,14 +47,7 @@ impl Transfer {
     }
 
     fn takes_folders(self) -> bool {
-        matches!(
-            self,
-            Transfer::Copy {
-                recursive: true,
-                ..
-            } | Transfer::Move
-                | Transfer::HardLink
-        )
+        matches!(self, Transfer::Copy { recursive: true, .. } | Transfer::Move | Transfer::HardLink)
     }
 }
 
@@ -71,10 +64,7 @@ impl Call<'_, '_> {
             (None, _) => sources.pop().unwrap_or(&here),
         };
         let taken = sources.iter().filter(|_| transfer == Transfer::Move);
-        if taken
-            .chain([&destination])
-            .any(|word| self.listing(word).is_some())
-        {
+        if taken.chain([&destination]).any(|word| self.listing(word).is_some()) {
             self.doubt(Class::Escape, "moves or overwrites whatever is found");
         }
         let replaces = arguments.has("-T --no-target-directory");
@@ -105,10 +95,7 @@ impl Call<'_, '_> {
 
     fn take(&mut self, transfer: Transfer, source: &Word) {
         match transfer {
-            Transfer::Copy {
-                recursive: true,
-                keeps_links,
-            } => {
+            Transfer::Copy { recursive: true, keeps_links } => {
                 let filter = Filter {
                     takes_links: !keeps_links,
                     enters_linked_folders: !keeps_links,
@@ -131,10 +118,7 @@ impl Call<'_, '_> {
                 for real in paths {
                     let emptied = real.path.parent().filter(|_| real.path.ends_with("*"));
                     self.wipes(emptied.unwrap_or(&real.path));
-                    if context
-                        .workspace
-                        .is_some_and(|workspace| within(workspace, &real.path))
-                    {
+                    if context.workspace.is_some_and(|workspace| within(workspace, &real.path)) {
                         self.raise(Class::Danger, "moves the whole workspace");
                     } else if context.is_secret(&real.path) {
                         self.raise(Class::Danger, "moves a file of secrets");
@@ -160,14 +144,7 @@ impl Call<'_, '_> {
         };
         let Some(origins) = origins else {
             self.doubt(Class::Code, "takes files that are not known until it runs");
-            return self.touch_path(
-                place,
-                if into_folder {
-                    Use::WriteTree
-                } else {
-                    Use::Write
-                },
-            );
+            return self.touch_path(place, if into_folder { Use::WriteTree } else { Use::Write });
         };
         let contents_only = source.as_written().ends_with("/.") || source.as_written() == ".";
         for origin in origins {
@@ -178,9 +155,7 @@ impl Call<'_, '_> {
                 self.doubt(Class::Code, "writes a path that is not known until it runs");
                 continue;
             };
-            arrival
-                .aliases
-                .extend(place.aliases.iter().map(|alias| join(alias)));
+            arrival.aliases.extend(place.aliases.iter().map(|alias| join(alias)));
             if known(source).is_some_and(is_blank_source) {
                 self.empty_path(&arrival.path);
             }
@@ -192,29 +167,16 @@ impl Call<'_, '_> {
         let files = &self.line.files;
         let target = match transfer {
             Transfer::Symlink { .. } => Some(origin.clone()),
-            Transfer::Copy {
-                keeps_links: false, ..
-            } => None,
-            _ => files
-                .links
-                .get(&origin)
-                .cloned()
-                .or_else(|| origin.read_link().ok()),
+            Transfer::Copy { keeps_links: false, .. } => None,
+            _ => files.links.get(&origin).cloned().or_else(|| origin.read_link().ok()),
         };
         let is_tree = transfer.takes_folders()
             && target.is_none()
             && (origin.is_dir() || files.filled.contains(&origin));
-        self.content = files
-            .written
-            .get(&origin)
-            .cloned()
-            .unwrap_or(Content::Unknown);
+        self.content = files.written.get(&origin).cloned().unwrap_or(Content::Unknown);
         self.touch_path(&arrival, if is_tree { Use::WriteTree } else { Use::Write });
         if transfer == Transfer::Move && !self.is_disposable(&origin) {
-            self.line
-                .files
-                .hold_work
-                .extend(arrival.path.ancestors().map(Path::to_owned));
+            self.line.files.hold_work.extend(arrival.path.ancestors().map(Path::to_owned));
             if (is_tree || origin.ends_with("*")) && self.is_disposable(&arrival.path) {
                 self.doubt(
                     Class::Escape,
@@ -236,18 +198,13 @@ impl Call<'_, '_> {
 
     fn make_link(&mut self, link: PathBuf, target: PathBuf) {
         let context = self.line.context;
-        if let Some(real) = self
-            .line
-            .files
-            .resolve(&link.parent().unwrap_or(&link).join(&target), true)
+        if let Some(real) =
+            self.line.files.resolve(&link.parent().unwrap_or(&link).join(&target), true)
         {
             self.touch_path(&real, Use::Mention);
             // In a loop or in the background, an earlier step can run after this one.
             if !context.is_local(&real.path) || context.write_protection(&real.path).is_some() {
-                self.doubt(
-                    Class::Escape,
-                    "makes a link that leads out of the workspace",
-                );
+                self.doubt(Class::Escape, "makes a link that leads out of the workspace");
             }
         }
         self.line.files.links.insert(link, target);

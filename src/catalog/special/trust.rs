@@ -32,9 +32,7 @@ impl Call<'_, '_> {
     pub fn repository(&mut self, arguments: &Arguments, ruling: &Ruling) {
         let context = self.line.context;
         let writes = ruling.marks.writes_git == Some(true) && ruling.class > Class::Read;
-        let folders = self
-            .paths(&Word::Known(".".to_owned()), true)
-            .unwrap_or_default();
+        let folders = self.paths(&Word::Known(".".to_owned()), true).unwrap_or_default();
         let is_own = |folder: &PathBuf| {
             context.workspace.is_some_and(|workspace| {
                 within(folder, workspace) && !self.has_repository_between(folder, workspace)
@@ -42,9 +40,7 @@ impl Call<'_, '_> {
         };
         let own = !folders.is_empty()
             && folders.iter().all(|real| is_own(&real.path))
-            && !arguments
-                .given("--git-dir --work-tree --bare")
-                .any(|flag| flag.leading);
+            && !arguments.given("--git-dir --work-tree --bare").any(|flag| flag.leading);
         if !own {
             self.runs_code(
                 "uses a repository other than the workspace's, whose settings can run programs",
@@ -53,9 +49,8 @@ impl Call<'_, '_> {
                 self.raise(Class::Escape, "changes a repository outside the workspace");
             }
         }
-        let Some((workspace, repository)) = context
-            .workspace
-            .and_then(|workspace| Some((workspace, Repository::at(workspace)?)))
+        let Some((workspace, repository)) =
+            context.workspace.and_then(|workspace| Some((workspace, Repository::at(workspace)?)))
         else {
             return;
         };
@@ -71,23 +66,18 @@ impl Call<'_, '_> {
             );
         }
         let settings = repository.settings();
-        if let Some(setting) = settings
-            .iter()
-            .find(|setting| self.runs_project_code(setting, workspace))
+        if let Some(setting) =
+            settings.iter().find(|setting| self.runs_project_code(setting, workspace))
         {
-            self.runs_code(format!(
-                "runs the program that its setting {} names",
-                setting.key
-            ));
+            self.runs_code(format!("runs the program that its setting {} names", setting.key));
         }
         if !writes && arguments.subcommand_name(1) != "push" {
             return;
         }
         let folder = match repository::value(context.home, settings, "core.hookspath") {
-            Some(path) => path.strip_prefix("~/").map_or_else(
-                || workspace.join(to_path(&path)),
-                |rest| context.home.join(rest),
-            ),
+            Some(path) => path
+                .strip_prefix("~/")
+                .map_or_else(|| workspace.join(to_path(&path)), |rest| context.home.join(rest)),
             None => repository.common.join("hooks"),
         };
         let runs_own_hooks = pattern::listed(RUN_HOOKS, arguments.subcommand_name(1));
@@ -131,9 +121,7 @@ impl Call<'_, '_> {
                 && self.line.context.is_local(&path)
                 && (word.contains('/') || path.is_file())
         };
-        let mut words = value
-            .split([' ', '!', '"', '\''])
-            .filter(|word| !word.is_empty());
+        let mut words = value.split([' ', '!', '"', '\'']).filter(|word| !word.is_empty());
         match pattern::any_matches(ALWAYS_RUN, key) {
             true => {
                 !is_harmless_command(value)
@@ -162,9 +150,7 @@ impl Call<'_, '_> {
             context.workspace == Some(work_tree) && repository.folder != work_tree.join(".git");
         if !(context.workspace.is_some_and(is_own)
             || chosen
-            || files
-                .resolve(&repository.common, true)
-                .is_some_and(|real| is_safe(&real.path)))
+            || files.resolve(&repository.common, true).is_some_and(|real| is_safe(&real.path)))
         {
             return false;
         }
@@ -178,9 +164,7 @@ impl Call<'_, '_> {
                     self.is_guarded(&submodule, &work_tree, Some(depth + 1))
                 })
         };
-        repository
-            .index()
-            .is_some_and(|index| index.submodules.iter().all(is_guarded))
+        repository.index().is_some_and(|index| index.submodules.iter().all(is_guarded))
     }
 
     /// `git add` makes a submodule of any repository that it finds.
@@ -198,15 +182,10 @@ impl Call<'_, '_> {
         if roots.is_empty() && arguments.has("-A --all -i --interactive --no-ignore-removal") {
             roots.push(workspace.to_owned());
         }
-        let filter = Filter {
-            obeys_ignore_files: !arguments.has("-f --force"),
-            ..Filter::default()
-        };
+        let filter =
+            Filter { obeys_ignore_files: !arguments.has("-f --force"), ..Filter::default() };
         roots.iter().any(|root| {
-            let found = self
-                .line
-                .files
-                .find(root, &filter, Reach::WorkTree, &|_| false);
+            let found = self.line.files.find(root, &filter, Reach::WorkTree, &|_| false);
             let is_guarded = |folder: &PathBuf| {
                 folder == workspace
                     || Repository::at(folder)

@@ -18,10 +18,7 @@ use socket::Socket;
 
 pub const MANIFEST: &str = include_str!("manifest.json");
 /// `chat.update` allows fifty calls a minute, and a text object 3,000 characters.
-const LIMITS: Limits = Limits {
-    length: 3000,
-    pause: Duration::from_millis(1200),
-};
+const LIMITS: Limits = Limits { length: 3000, pause: Duration::from_millis(1200) };
 
 pub struct Slack {
     client: reqwest::Client,
@@ -52,11 +49,7 @@ impl Slack {
             .timeout(PATIENCE)
             .bearer_auth(token.reveal())
             .header(CONTENT_TYPE, "application/json; charset=utf-8");
-        let response = request
-            .json(&params)
-            .send()
-            .await
-            .map_err(http::unreachable)?;
+        let response = request.json(&params).send().await.map_err(http::unreachable)?;
         let status = response.status();
         if status == StatusCode::TOO_MANY_REQUESTS {
             let asked = response.headers().get(RETRY_AFTER);
@@ -76,14 +69,9 @@ impl Slack {
 
     /// `own` is how many sockets this daemon then holds.
     async fn connect(&self, own: u64, inbox: &Inbox) -> Result<Socket, Fault> {
-        let opened = self
-            .call("apps.connections.open", &self.app_token, json!({}))
-            .await?;
-        let (socket, all) = within(
-            PATIENCE,
-            Socket::open(opened["url"].as_str().unwrap_or_default()),
-        )
-        .await?;
+        let opened = self.call("apps.connections.open", &self.app_token, json!({})).await?;
+        let (socket, all) =
+            within(PATIENCE, Socket::open(opened["url"].as_str().unwrap_or_default())).await?;
         inbox.connected((all > own).then(|| {
             Fault::outage(
                 "another program is connected to this Slack app, and may take some presses",
@@ -119,9 +107,7 @@ impl Service for Slack {
                 params[switch] = false.into();
             }
             // A message to a user lands in a channel with another id, which an edit has to name.
-            let posted = self
-                .call("chat.postMessage", &self.bot_token, params)
-                .await?;
+            let posted = self.call("chat.postMessage", &self.bot_token, params).await?;
             Ok(posted["channel"]
                 .as_str()
                 .zip(posted["ts"].as_str())
@@ -133,29 +119,20 @@ impl Service for Slack {
         let (channel, ts) = place.split_once(' ').unwrap_or_default();
         let mut params = content(channel, message);
         params["ts"] = ts.into();
-        Box::pin(async move {
-            self.call("chat.update", &self.bot_token, params)
-                .await
-                .map(drop)
-        })
+        Box::pin(async move { self.call("chat.update", &self.bot_token, params).await.map(drop) })
     }
 
     fn acknowledge<'a>(&'a self, press: &'a Incoming, text: &'a str) -> Call<'a, ()> {
         let params = json!({"channel": press.chat, "user": press.user, "text": escape(text)});
-        Box::pin(async move {
-            self.call("chat.postEphemeral", &self.bot_token, params)
-                .await
-                .map(drop)
-        })
+        Box::pin(
+            async move { self.call("chat.postEphemeral", &self.bot_token, params).await.map(drop) },
+        )
     }
 }
 
 /// `text` is parsed and goes into notifications, so it holds no word of an agent's.
 fn content(channel: &str, message: &[Section]) -> Value {
-    let headings: Vec<_> = message
-        .iter()
-        .map(|section| escape(&section.heading))
-        .collect();
+    let headings: Vec<_> = message.iter().map(|section| escape(&section.heading)).collect();
     let blocks: Vec<_> = message.iter().flat_map(blocks).collect();
     json!({"channel": channel, "text": headings.join("\n"), "blocks": blocks, "parse": "none"})
 }
@@ -176,9 +153,7 @@ fn blocks(section: &Section) -> Vec<Value> {
 }
 
 fn escape(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 fn fault(method: &str, error: &str) -> Fault {

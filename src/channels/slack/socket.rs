@@ -23,12 +23,8 @@ impl Socket {
     pub async fn open(url: &str) -> Result<(Socket, u64), Fault> {
         let url = private_url(url, "wss", "ws")
             .ok_or_else(|| Fault::outage("Slack gave no wss address"))?;
-        let mut socket = Socket(
-            tokio_tungstenite::connect_async(url.as_str())
-                .await
-                .map_err(broken)?
-                .0,
-        );
+        let mut socket =
+            Socket(tokio_tungstenite::connect_async(url.as_str()).await.map_err(broken)?.0);
         let hello = socket.next_frame().await?;
         if hello["type"] != "hello" {
             return Err(Fault::outage("the socket did not say hello"));
@@ -43,8 +39,7 @@ impl Socket {
             // An envelope that is not acknowledged comes again, and a second answer changes nothing.
             inbox.hear(incoming(&frame)).await;
             if let Some(id) = frame["envelope_id"].as_str() {
-                self.send(Message::text(json!({"envelope_id": id}).to_string()))
-                    .await?;
+                self.send(Message::text(json!({"envelope_id": id}).to_string())).await?;
             }
             match (frame["type"].as_str(), frame["reason"].as_str()) {
                 (Some("disconnect"), Some("warning" | "refresh_requested")) => return Ok(()),
@@ -62,10 +57,9 @@ impl Socket {
 
     /// Goes on reading while the next socket opens, since a press can still come by this one.
     pub async fn retire(mut self, inbox: Inbox) {
-        let _ = timeout(RETIREMENT, async {
-            while self.read_until_refresh(&inbox).await.is_ok() {}
-        })
-        .await;
+        let _ =
+            timeout(RETIREMENT, async { while self.read_until_refresh(&inbox).await.is_ok() {} })
+                .await;
     }
 
     /// A socket can die without a sign, so a quiet one is pinged.
@@ -89,10 +83,7 @@ impl Socket {
     }
 
     async fn send(&mut self, message: Message) -> Result<(), Fault> {
-        within(PATIENCE, async {
-            self.0.send(message).await.map_err(broken)
-        })
-        .await
+        within(PATIENCE, async { self.0.send(message).await.map_err(broken) }).await
     }
 }
 

@@ -64,14 +64,11 @@ impl Args {
             tokens: self.tokens()?,
             exposed: None,
         };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let tried = if setup.approvers.is_empty() {
             let code = new_id()?;
-            let paired = pairing::pair(&setup, &code, || {
-                drop(say!("{}", pairing_step(kind, &code)))
-            });
+            let paired =
+                pairing::pair(&setup, &code, || drop(say!("{}", pairing_step(kind, &code))));
             runtime.block_on(paired).map(|(user, chat)| {
                 let _ = say!("Paired with {user}.");
                 setup.approvers.push(user);
@@ -86,44 +83,22 @@ impl Args {
         drop(runtime);
         tried.map_err(|fault| failure(&format!("nothing was saved: {fault}"), fault.fix))?;
         save(&setup, paths)?;
-        say!(
-            "Saved [channels.{kind}] in {}.",
-            paths.config_file().display()
-        )?;
-        if self.no_test {
-            super::reload(paths)
-        } else {
-            super::test(paths, kind)
-        }
+        say!("Saved [channels.{kind}] in {}.", paths.config_file().display())?;
+        if self.no_test { super::reload(paths) } else { super::test(paths, kind) }
     }
 
     fn check_options(&self) -> Result<()> {
         let kind = self.service;
         for (option, is_given, applies) in [
-            (
-                "--token-file",
-                self.token_file.is_some(),
-                kind != Kind::Imessage,
-            ),
-            (
-                "--base-url",
-                self.base_url.is_some(),
-                kind != Kind::Imessage,
-            ),
-            (
-                "--app-token-file",
-                self.app_token_file.is_some(),
-                kind == Kind::Slack,
-            ),
+            ("--token-file", self.token_file.is_some(), kind != Kind::Imessage),
+            ("--base-url", self.base_url.is_some(), kind != Kind::Imessage),
+            ("--app-token-file", self.app_token_file.is_some(), kind == Kind::Slack),
             ("--manifest", self.manifest, kind == Kind::Slack),
             ("--program", self.program.is_some(), kind == Kind::Imessage),
         ] {
             ensure!(applies || !is_given, "{option} does not apply to {kind}");
         }
-        self.approvers
-            .iter()
-            .chain(&self.chat)
-            .try_for_each(|id| id_value(kind, id).map(drop))
+        self.approvers.iter().chain(&self.chat).try_for_each(|id| id_value(kind, id).map(drop))
     }
 
     fn address(&self) -> Result<String> {
@@ -150,10 +125,7 @@ impl Args {
                 "Send /newbot to @BotFather in Telegram. Use this bot for nothing else.".to_owned(),
             ),
             Kind::Slack => (
-                vec![
-                    bot,
-                    (&self.app_token_file, "--app-token-file", "App-level token"),
-                ],
+                vec![bot, (&self.app_token_file, "--app-token-file", "App-level token")],
                 format!(
                     "1. At https://api.slack.com/apps, create an app from this manifest:\n\n{SLACK_MANIFEST}\n\
                      2. Install it to your workspace, which gives the bot token (xoxb-).\n\
@@ -211,22 +183,15 @@ fn save(setup: &Setup, paths: &Paths) -> Result<()> {
                 .with_context(|| format!("cannot write {}", file.display()))?;
             set(key, (*name).into())?;
         }
-        let approvers: Result<Array> = setup
-            .approvers
-            .iter()
-            .map(|id| id_value(kind, id))
-            .collect();
+        let approvers: Result<Array> =
+            setup.approvers.iter().map(|id| id_value(kind, id)).collect();
         set("approvers", approvers?.into())?;
         if let Some(chat) = &setup.chat {
             set("chat", id_value(kind, chat)?)?;
         }
         if setup.address != kind.default_address() {
             set(
-                if kind == Kind::Imessage {
-                    "program"
-                } else {
-                    "base_url"
-                },
+                if kind == Kind::Imessage { "program" } else { "base_url" },
                 setup.address.as_str().into(),
             )?;
         }

@@ -64,11 +64,7 @@ impl Args {
 }
 
 fn settings(paths: &Paths) -> Result<Channels> {
-    Ok(Loader::new(paths)
-        .current(&Scope::default())?
-        .file()
-        .channels
-        .clone())
+    Ok(Loader::new(paths).current(&Scope::default())?.file().channels.clone())
 }
 
 fn is_set_up(paths: &Paths, kind: Kind) -> Result<bool> {
@@ -91,17 +87,13 @@ fn has_terminal() -> bool {
 }
 
 fn failure(detail: &str, fix: Option<String>) -> anyhow::Error {
-    anyhow!(
-        "{detail}{}",
-        fix.map(|fix| format!("\nfix: {fix}")).unwrap_or_default()
-    )
+    anyhow!("{detail}{}", fix.map(|fix| format!("\nfix: {fix}")).unwrap_or_default())
 }
 
 fn list(paths: &Paths, json: bool) -> Result<()> {
     let settings = settings(paths)?;
-    let status: Option<Status> = client::is_listening(paths)
-        .then(|| client::ask(paths, &Control::Status))
-        .transpose()?;
+    let status: Option<Status> =
+        client::is_listening(paths).then(|| client::ask(paths, &Control::Status)).transpose()?;
     if settings == Channels::default() && !json {
         say!("No channels. Add one with `execgate channels add telegram`, `slack` or `imessage`.")?;
     }
@@ -110,45 +102,23 @@ fn list(paths: &Paths, json: bool) -> Result<()> {
             continue;
         };
         let name = kind.to_string();
-        let known = status
-            .iter()
-            .flat_map(|status| &status.health)
-            .find(|health| health.name == name);
+        let known =
+            status.iter().flat_map(|status| &status.health).find(|health| health.name == name);
         let health = known.cloned().unwrap_or_else(|| {
-            let idle = if status.is_some() {
-                "starting"
-            } else {
-                "the daemon is not running"
-            };
-            let detail = setup
-                .as_ref()
-                .err()
-                .map_or(idle.to_owned(), ToString::to_string);
-            Health {
-                name,
-                ok: false,
-                detail,
-                fix: None,
-            }
+            let idle = if status.is_some() { "starting" } else { "the daemon is not running" };
+            let detail = setup.as_ref().err().map_or(idle.to_owned(), ToString::to_string);
+            Health { name, ok: false, detail, fix: None }
         });
         let approvers = setup.as_ref().map_or(&[][..], |setup| &setup.approvers);
         let chat = setup.as_ref().ok().and_then(Setup::destination);
         if json {
-            let Health {
-                name,
-                ok,
-                detail,
-                fix,
-            } = health;
+            let Health { name, ok, detail, fix } = health;
             let line = json!({"name": name, "ok": ok, "detail": detail, "fix": fix, "approvers": approvers, "chat": chat});
             output::json_line(std::io::stdout(), &line)?;
         } else {
             output::health(&health)?;
             if let Some(chat) = chat {
-                fact(
-                    "",
-                    format_args!("chat {chat}; approvers: {}", approvers.join(", ")),
-                )?;
+                fact("", format_args!("chat {chat}; approvers: {}", approvers.join(", ")))?;
             }
         }
     }
@@ -157,21 +127,12 @@ fn list(paths: &Paths, json: bool) -> Result<()> {
 
 /// At a terminal it waits for the answer too.
 fn test(paths: &Paths, kind: Kind) -> Result<()> {
-    ensure!(
-        is_set_up(paths, kind)?,
-        "{kind} is not set up; see `execgate channels add {kind}`"
-    );
+    ensure!(is_set_up(paths, kind)?, "{kind} is not set up; see `execgate channels add {kind}`");
     client::start(paths)?;
     let id: String = ask(paths, ChannelsControl::Test)?;
     let mut was_shown = false;
     loop {
-        match ask(
-            paths,
-            ChannelsControl::Progress {
-                kind,
-                id: id.clone(),
-            },
-        )? {
+        match ask(paths, ChannelsControl::Progress { kind, id: id.clone() })? {
             Progress::Shown if !was_shown => {
                 was_shown = true;
                 say!("Test request {id} is in {kind}. Answer it there; it runs nothing.")?;
@@ -196,18 +157,11 @@ fn test(paths: &Paths, kind: Kind) -> Result<()> {
 
 fn remove(paths: &Paths, kind: Kind) -> Result<()> {
     edit::update(&paths.config_file(), Role::User, |file| {
-        ensure!(
-            edit::unset(file, &format!("channels.{kind}"))?,
-            "{kind} is not set up"
-        );
+        ensure!(edit::unset(file, &format!("channels.{kind}"))?, "{kind} is not set up");
         Ok(())
     })?;
     say!("Removed {kind}.")?;
-    for file in kind
-        .token_files()
-        .iter()
-        .map(|(_, name)| paths.config.join(name))
-    {
+    for file in kind.token_files().iter().map(|(_, name)| paths.config.join(name)) {
         if file.exists() {
             std::fs::remove_file(&file)?;
             say!("Deleted {}.", file.display())?;

@@ -77,12 +77,7 @@ impl Checker {
             paths.home.clone(),
             Environment(&env),
         )?;
-        Ok(Checker {
-            site: Site::new(paths),
-            session: Arc::new(session),
-            env,
-            policy,
-        })
+        Ok(Checker { site: Site::new(paths), session: Arc::new(session), env, policy })
     }
 
     pub fn check(&self, text: String, cwd: &Path) -> Result<(Analysis, Decision), LimitExceeded> {
@@ -97,27 +92,21 @@ impl Checker {
     ) -> Result<(Analysis, Decision), LimitExceeded> {
         let call = Call {
             session: self.session.clone(),
-            subject: Subject::Command(Command::Text {
-                text,
-                arguments: Vec::new(),
-            }),
+            subject: Subject::Command(Command::Text { text, arguments: Vec::new() }),
             cwd: cwd.to_owned(),
             env: Environment(&self.env),
             process: None,
             can_confine,
             patience: None,
         };
-        self.site
-            .examine(&call, self.policy.clone())
-            .map(|case| (case.analysis, case.decision))
+        self.site.examine(&call, self.policy.clone()).map(|case| (case.analysis, case.decision))
     }
 }
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let file = self.policy.as_ref().map(|file| {
-            file.canonicalize()
-                .with_context(|| format!("cannot read {}", file.display()))
+            file.canonicalize().with_context(|| format!("cannot read {}", file.display()))
         });
         let loader = Loader::with_config_file(
             paths,
@@ -134,25 +123,19 @@ impl Args {
             replay::run(paths, &checker, &filter, self.json)?;
             return Ok(ExitCode::SUCCESS);
         }
-        let (checker, cwd) = (
-            Checker::new(paths, &loader, self.scope.resolve(paths)?)?,
-            current_folder()?,
-        );
+        let (checker, cwd) =
+            (Checker::new(paths, &loader, self.scope.resolve(paths)?)?, current_folder()?);
         if self.batch {
             return batch(&checker, &cwd);
         }
         let words: Vec<_> = self.text.iter().map(text::from_os).collect();
-        let text = if let [text] = &words[..] {
-            text.to_string()
-        } else {
-            shell_words::join(words)
-        };
+        let text =
+            if let [text] = &words[..] { text.to_string() } else { shell_words::join(words) };
         match (checker.check(text, &cwd), self.json) {
             (Ok((analysis, decision)), false) => explain(&checker.policy, &analysis, &decision)?,
-            (Ok((analysis, decision)), true) => output::json_line(
-                io::stdout(),
-                &as_json(&checker.policy, &analysis, &decision),
-            )?,
+            (Ok((analysis, decision)), true) => {
+                output::json_line(io::stdout(), &as_json(&checker.policy, &analysis, &decision))?
+            }
             (Err(limit), false) => say!("{}  {limit}", output::verdict(Verdict::Deny).bold())?,
             (Err(limit), true) => output::json_line(io::stdout(), &refusal(&limit))?,
         }
@@ -167,10 +150,8 @@ fn batch(checker: &Checker, own_cwd: &Path) -> Result<ExitCode> {
         command: String,
         cwd: Option<PathBuf>,
     }
-    let (mut input, mut out) = (
-        io::BufReader::with_capacity(1 << 16, io::stdin()),
-        BufWriter::new(io::stdout().lock()),
-    );
+    let (mut input, mut out) =
+        (io::BufReader::with_capacity(1 << 16, io::stdin()), BufWriter::new(io::stdout().lock()));
     let (mut written, mut cwd) = (None, own_cwd.to_owned());
     let (mut bytes, mut status) = (Vec::new(), ExitCode::SUCCESS);
     for number in 1.. {
@@ -182,10 +163,7 @@ fn batch(checker: &Checker, own_cwd: &Path) -> Result<ExitCode> {
         if input.read_until(b'\n', &mut bytes)? == 0 {
             break;
         }
-        let line = bytes
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(&bytes)
-            .trim_ascii();
+        let line = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
         let answer = match serde_json::from_slice::<Line>(line) {
             _ if line.is_empty() => continue,
             Ok(line) => {
@@ -219,20 +197,16 @@ fn refusal(reason: &impl ToString) -> serde_json::Value {
 }
 
 fn as_json(policy: &Policy, analysis: &Analysis, decision: &Decision) -> serde_json::Value {
-    let parts = analysis
-        .parts
-        .iter()
-        .zip(&decision.rulings)
-        .map(|(part, ruling)| {
-            json!({
-                "words": part.words.iter().map(|word| word.as_written()).collect::<Vec<_>>(),
-                "class": part.class,
-                "verdict": ruling.verdict,
-                "reason": part.reason,
-                "effects": part.effects.iter().map(ToString::to_string).collect::<Vec<_>>(),
-                "source": source_of(part, ruling),
-            })
-        });
+    let parts = analysis.parts.iter().zip(&decision.rulings).map(|(part, ruling)| {
+        json!({
+            "words": part.words.iter().map(|word| word.as_written()).collect::<Vec<_>>(),
+            "class": part.class,
+            "verdict": ruling.verdict,
+            "reason": part.reason,
+            "effects": part.effects.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "source": source_of(part, ruling),
+        })
+    });
     json!({
         "verdict": decision.verdict,
         "class": decision.class,
@@ -245,40 +219,25 @@ fn as_json(policy: &Policy, analysis: &Analysis, decision: &Decision) -> serde_j
 }
 
 fn explain(policy: &Policy, analysis: &Analysis, decision: &Decision) -> io::Result<()> {
-    say!(
-        "{}  {}",
-        output::verdict(decision.verdict).bold(),
-        visible_line(&decision.reason)
-    )?;
+    say!("{}  {}", output::verdict(decision.verdict).bold(), visible_line(&decision.reason))?;
     let basis = format!(
         "class {}, decided by {}; mode {} ({})",
         decision.class, decision.source, policy.mode.value, policy.mode.source
     );
     say!("{}\n", style(visible_line(&basis)).dim())?;
     for (part, ruling) in analysis.parts.iter().zip(&decision.rulings) {
-        let inside = if part.script_of.is_some() {
-            "in the script: "
-        } else {
-            ""
-        };
+        let inside = if part.script_of.is_some() { "in the script: " } else { "" };
         say!(
             "  {:7} {:6}  {inside}{}",
             output::verdict(ruling.verdict),
             output::class(part.class),
             style(visible_line(&part.summary())).bold()
         )?;
-        let source = source_of(part, ruling)
-            .map(|source| format!(" ({source})"))
-            .unwrap_or_default();
-        let effects = part
-            .effects
-            .iter()
-            .map(ToString::to_string)
-            .filter(|effect| *effect != part.reason);
-        for line in [format!("{}{source}", part.reason)]
-            .into_iter()
-            .chain(effects)
-        {
+        let source =
+            source_of(part, ruling).map(|source| format!(" ({source})")).unwrap_or_default();
+        let effects =
+            part.effects.iter().map(ToString::to_string).filter(|effect| *effect != part.reason);
+        for line in [format!("{}{source}", part.reason)].into_iter().chain(effects) {
             say!("{:18}{}", "", visible_line(&line))?;
         }
     }
@@ -286,9 +245,7 @@ fn explain(policy: &Policy, analysis: &Analysis, decision: &Decision) -> io::Res
     if !remedies.is_empty() {
         say!("\nWhat would let it run:")?;
     }
-    remedies
-        .iter()
-        .try_for_each(|remedy| say!("  {}", visible_line(remedy)))
+    remedies.iter().try_for_each(|remedy| say!("  {}", visible_line(remedy)))
 }
 
 fn source_of(part: &Part, ruling: &Ruling) -> Option<String> {
@@ -296,11 +253,7 @@ fn source_of(part: &Part, ruling: &Ruling) -> Option<String> {
         .rule
         .as_ref()
         .map(|(list, pattern, source)| format!("{list} rule `{pattern}`, {source}"));
-    rule.or_else(|| {
-        part.entry
-            .as_ref()
-            .map(|entry| format!("catalogue: {entry}"))
-    })
+    rule.or_else(|| part.entry.as_ref().map(|entry| format!("catalogue: {entry}")))
 }
 
 fn remedies(policy: &Policy, analysis: &Analysis, decision: &Decision) -> Vec<String> {
@@ -315,22 +268,16 @@ fn remedies(policy: &Policy, analysis: &Analysis, decision: &Decision) -> Vec<St
         return vec![format!("a change to {}", decision.source)];
     }
     let rules = rules_to_save(policy, analysis, decision);
-    let add = rules.iter().map(|rule| {
-        format!(
-            "execgate rules add allow {}",
-            shell_words::quote(&rule.pattern)
-        )
-    });
+    let add = rules
+        .iter()
+        .map(|rule| format!("execgate rules add allow {}", shell_words::quote(&rule.pattern)));
     let mut remedies: Vec<String> = Some(add.collect::<Vec<_>>().join(" && "))
         .into_iter()
         .filter(|line| !line.is_empty())
         .collect();
     let confinement = confine::health(policy);
     let would_confine = decision.class == Class::Code
-        || analysis
-            .parts
-            .iter()
-            .any(|part| !part.traits.reaches_secrets.is_empty());
+        || analysis.parts.iter().any(|part| !part.traits.reaches_secrets.is_empty());
     match (policy.mode.value, decision.class) {
         (Mode::Auto, _) if would_confine && !confinement.ok => {
             remedies.push(format!(

@@ -30,12 +30,7 @@ impl PastChecker<'_> {
     /// Fails if the policy has a mistake.
     pub fn new(paths: &Paths, loader: Loader, mode: Option<Mode>) -> Result<PastChecker<'_>> {
         loader.current(&Scope::default())?;
-        Ok(PastChecker {
-            paths,
-            loader,
-            mode,
-            checkers: Mutex::default(),
-        })
+        Ok(PastChecker { paths, loader, mode, checkers: Mutex::default() })
     }
 
     pub fn check(&self, record: &Record) -> Result<Checked> {
@@ -48,11 +43,7 @@ impl PastChecker<'_> {
             mode: self.mode,
         })?;
         let examine = |can_confine| {
-            checker.examine(
-                record.command.clone(),
-                &text::to_path(&record.cwd),
-                can_confine,
-            )
+            checker.examine(record.command.clone(), &text::to_path(&record.cwd), can_confine)
         };
         let (analysis, mut decision) = examine(true)?;
         // A hook cannot confine. Only the recorded reason tells that this was what held a command.
@@ -62,11 +53,7 @@ impl PastChecker<'_> {
                 decision = unconfined;
             }
         }
-        Ok(Checked {
-            policy: checker.policy.clone(),
-            analysis,
-            decision,
-        })
+        Ok(Checked { policy: checker.policy.clone(), analysis, decision })
     }
 
     fn checker(&self, scope: Scope) -> Result<Arc<Checker>> {

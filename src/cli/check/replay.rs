@@ -50,11 +50,7 @@ struct Replay<'a> {
 }
 
 pub fn run(paths: &Paths, checker: &PastChecker, filter: &Filter, json: bool) -> Result<()> {
-    let replay = Replay {
-        checker,
-        verdicts: Mutex::default(),
-        findings: Mutex::default(),
-    };
+    let replay = Replay { checker, verdicts: Mutex::default(), findings: Mutex::default() };
     if let Some(store) = Store::open_to_read(&paths.database())? {
         let blocks = store.blocks(filter)?;
         let bar = progress::bar(blocks.len() as u64, "replaying");
@@ -64,29 +60,19 @@ pub fn run(paths: &Paths, checker: &PastChecker, filter: &Filter, json: bool) ->
             Ok(())
         })?;
     }
-    let Findings {
-        replayed,
-        skipped,
-        changes,
-    } = replay.findings.into_inner();
+    let Findings { replayed, skipped, changes } = replay.findings.into_inner();
     let mut changes: Vec<_> = changes.into_values().collect();
     changes.sort_by(|a, b| {
         (b.count, &a.command, a.was, a.verdict).cmp(&(a.count, &b.command, b.was, b.verdict))
     });
     if json {
         let mut out = io::BufWriter::new(io::stdout().lock());
-        changes
-            .iter()
-            .try_for_each(|change| output::json_line(&mut out, change))?;
+        changes.iter().try_for_each(|change| output::json_line(&mut out, change))?;
         return Ok(io::Write::flush(&mut out)?);
     }
     show(&changes)?;
     let changed = changes.iter().map(|change| change.count).sum();
-    say!(
-        "{} of {} decisions would change.",
-        HumanCount(changed),
-        HumanCount(replayed)
-    )?;
+    say!("{} of {} decisions would change.", HumanCount(changed), HumanCount(replayed))?;
     if skipped > 0 {
         say!("{} other records cannot be replayed.", HumanCount(skipped))?;
     }
@@ -97,9 +83,8 @@ impl Replay<'_> {
     fn records(&self, records: Vec<Record>) {
         // Only a request's first record says whether it went to the reviewer.
         let mut requests = FxHashMap::default();
-        for record in records
-            .iter()
-            .filter(|record| !is_late_answer(record.decider, record.waited_ms))
+        for record in
+            records.iter().filter(|record| !is_late_answer(record.decider, record.waited_ms))
         {
             let mut was = verdict_of_policy(record);
             if let Some(request) = &record.request {
@@ -194,20 +179,12 @@ fn show(changes: &[Change]) -> io::Result<()> {
             HumanCount(changes.iter().map(|change| change.count).sum())
         )?;
         for change in changes.iter().take(MAX_LISTED) {
-            say!(
-                "{:>9}  {}",
-                HumanCount(change.count).to_string(),
-                shorten(&change.command)
-            )?;
+            say!("{:>9}  {}", HumanCount(change.count).to_string(), shorten(&change.command))?;
             let why = format!("{} ({})", change.reason, change.source);
             say!("{:11}{}", "", style(visible_line(&why)).dim())?;
         }
         if changes.len() > MAX_LISTED {
-            say!(
-                "{:11}and {} more commands, which --json lists",
-                "",
-                changes.len() - MAX_LISTED
-            )?;
+            say!("{:11}and {} more commands, which --json lists", "", changes.len() - MAX_LISTED)?;
         }
         say!("")?;
     }

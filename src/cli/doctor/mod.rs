@@ -48,27 +48,15 @@ struct Finding {
 
 impl Finding {
     fn ok(check: &str, detail: impl ToString) -> Finding {
-        Finding {
-            level: Level::Ok,
-            check: check.to_owned(),
-            detail: detail.to_string(),
-            fix: None,
-        }
+        Finding { level: Level::Ok, check: check.to_owned(), detail: detail.to_string(), fix: None }
     }
 
     fn note(check: &str, detail: impl ToString, fix: impl ToString) -> Finding {
-        Finding {
-            level: Level::Note,
-            fix: Some(fix.to_string()),
-            ..Finding::ok(check, detail)
-        }
+        Finding { level: Level::Note, fix: Some(fix.to_string()), ..Finding::ok(check, detail) }
     }
 
     fn problem(check: &str, detail: impl ToString, fix: impl ToString) -> Finding {
-        Finding {
-            level: Level::Problem,
-            ..Finding::note(check, detail, fix)
-        }
+        Finding { level: Level::Problem, ..Finding::note(check, detail, fix) }
     }
 
     /// The reviewer and confinement matter only in auto mode.
@@ -80,12 +68,7 @@ impl Finding {
             (false, true) => Level::Note,
             (false, false) => Level::Problem,
         };
-        Finding {
-            level,
-            check: health.name,
-            detail: health.detail,
-            fix: health.fix,
-        }
+        Finding { level, check: health.name, detail: health.detail, fix: health.fix }
     }
 
     fn show(&self) -> std::io::Result<()> {
@@ -94,14 +77,8 @@ impl Finding {
             Level::Note => style("note").yellow(),
             Level::Problem => style("problem").red(),
         };
-        say!(
-            "{level:8} {:13} {}",
-            visible_line(&self.check),
-            visible_line(&self.detail)
-        )?;
-        self.fix
-            .iter()
-            .try_for_each(|fix| say!("{:22} fix: {}", "", visible_line(fix)))
+        say!("{level:8} {:13} {}", visible_line(&self.check), visible_line(&self.detail))?;
+        self.fix.iter().try_for_each(|fix| say!("{:22} fix: {}", "", visible_line(fix)))
     }
 }
 
@@ -109,20 +86,10 @@ impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let findings = examine(paths, &self.scope.resolve(paths)?)?;
         for finding in &findings {
-            if self.json {
-                output::json_line(std::io::stdout(), finding)
-            } else {
-                finding.show()
-            }?;
+            if self.json { output::json_line(std::io::stdout(), finding) } else { finding.show() }?;
         }
-        let has_problem = findings
-            .iter()
-            .any(|finding| finding.level == Level::Problem);
-        Ok(if has_problem {
-            ExitCode::FAILURE
-        } else {
-            ExitCode::SUCCESS
-        })
+        let has_problem = findings.iter().any(|finding| finding.level == Level::Problem);
+        Ok(if has_problem { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }
 
@@ -155,12 +122,7 @@ fn examine(paths: &Paths, scope: &Scope) -> Result<Vec<Finding>> {
         }
     };
     findings.extend(daemon_findings(&status, &policy));
-    findings.extend(
-        status
-            .health
-            .into_iter()
-            .map(|health| Finding::of(health, &policy)),
-    );
+    findings.extend(status.health.into_iter().map(|health| Finding::of(health, &policy)));
     findings.extend(gateway::examine(paths, &policy, scope)?);
     findings.extend(probes::send(paths, scope)?);
     Ok(findings)

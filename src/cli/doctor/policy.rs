@@ -8,18 +8,11 @@ use crate::policy::{Loader, Mode, Policy, Scope};
 /// The findings for `scope`, and whatever is different for an agent that has a section.
 pub fn examine(loader: &Loader, policy: &Policy, scope: &Scope) -> Result<Vec<Finding>> {
     let mut findings = of_policy(policy);
-    let sections = policy
-        .layers
-        .iter()
-        .flat_map(|layer| layer.file.agents.keys());
-    for agent in sections
-        .filter(|_| scope.agent.is_none())
-        .collect::<std::collections::BTreeSet<_>>()
+    let sections = policy.layers.iter().flat_map(|layer| layer.file.agents.keys());
+    for agent in
+        sections.filter(|_| scope.agent.is_none()).collect::<std::collections::BTreeSet<_>>()
     {
-        let scope = Scope {
-            agent: Some(agent.clone()),
-            ..scope.clone()
-        };
+        let scope = Scope { agent: Some(agent.clone()), ..scope.clone() };
         for finding in of_policy(&*loader.current(&scope)?) {
             if finding.level != Level::Ok
                 && findings.iter().all(|known| known.detail != finding.detail)
@@ -40,10 +33,7 @@ fn of_policy(policy: &Policy) -> Vec<Finding> {
         None => Finding::ok("tools", "the tool policy has exec"),
         Some(denial) => Finding::problem(
             "tools",
-            format_args!(
-                "chat works but no command can run: {} ({})",
-                denial.value, denial.source
-            ),
+            format_args!("chat works but no command can run: {} ({})", denial.value, denial.source),
             format_args!(
                 "at {}, choose the coding profile, or let `exec` pass the allow, only and deny lists",
                 denial.source
@@ -75,11 +65,7 @@ fn of_policy(policy: &Policy) -> Vec<Finding> {
     ];
     if let Some(source) = &policy.always_ask {
         let detail = format_args!("ask is \"always\", so even reads wait for a person ({source})");
-        findings.push(Finding::note(
-            "mode",
-            detail,
-            format_args!("remove it at {source}"),
-        ));
+        findings.push(Finding::note("mode", detail, format_args!("remove it at {source}")));
     }
     let wanted = &policy.wanted_mode;
     if wanted.value != mode {

@@ -26,10 +26,7 @@ const POLL: Duration = Duration::from_millis(10);
 pub fn send(paths: &Paths, scope: &Scope) -> Result<Vec<Finding>> {
     let (shims, path) = gateway(
         paths,
-        Scope {
-            agent: scope.agent.clone().or(Some("doctor".to_owned())),
-            ..scope.clone()
-        },
+        Scope { agent: scope.agent.clone().or(Some("doctor".to_owned())), ..scope.clone() },
     )?;
     let path = std::env::join_paths([&shims].into_iter().chain(&path))?;
     let reinstall = "run install.sh again, then `execgate daemon restart`";
@@ -39,24 +36,14 @@ pub fn send(paths: &Paths, scope: &Scope) -> Result<Vec<Finding>> {
         (command, Vec::new())
     };
     let mut findings = vec![
-        probe(paths, "program shim", reinstall, |word| {
-            shimmed(shims.join("true"), &[word])
-        })?,
+        probe(paths, "program shim", reinstall, |word| shimmed(shims.join("true"), &[word]))?,
         probe(paths, "shell shim", reinstall, |word| {
             shimmed(shell_in(&shims), &["-c", &format!("true {word}")])
         })?,
     ];
     if cfg!(target_os = "linux") {
         let mut run = Command::new(paths::executable("execgate")?);
-        run.args([
-            "run",
-            "--agent",
-            "doctor",
-            "--",
-            "/bin/sh",
-            "-c",
-            r#"exec /bin/true "$0""#,
-        ]);
+        run.args(["run", "--agent", "doctor", "--", "/bin/sh", "-c", r#"exec /bin/true "$0""#]);
         let fix =
             "it needs a kernel with seccomp notification; until then absolute paths go unseen";
         findings.push(probe(paths, "guard", fix, |word| {
@@ -81,19 +68,11 @@ fn hook(paths: &Paths, agent: Agent) -> Result<Option<Finding>> {
     let set_up = format!("run `execgate setup {name}`");
     Ok(match wiring.status()? {
         Status::NotSetUp => which::which(name).is_ok().then(|| {
-            Finding::note(
-                name,
-                "it is installed, and gated only under `execgate run`",
-                set_up,
-            )
+            Finding::note(name, "it is installed, and gated only under `execgate run`", set_up)
         }),
         Status::Broken(why) => {
             let (cause, fix) = why.rsplit_once("; ").unwrap_or((&why, &set_up));
-            Some(Finding::problem(
-                name,
-                format_args!("its hook is not firing: {cause}"),
-                fix,
-            ))
+            Some(Finding::problem(name, format_args!("its hook is not firing: {cause}"), fix))
         }
         Status::SetUp => {
             let (mut hook, cwd) = (Command::new(&wiring.hook[0]), current_folder()?);
@@ -116,26 +95,18 @@ fn probe(
     let (mut command, input) = way(&word);
     // On a system install only approvers can read the log.
     let log = Store::open_to_read(&paths.database()).ok().flatten();
-    let last = log
-        .as_ref()
-        .map(Store::last_id)
-        .transpose()?
-        .unwrap_or_default();
-    let mut child = match command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-    {
-        Ok(child) => child,
-        Err(error) => {
-            return Ok(Finding::problem(
-                check,
-                format_args!("the probe cannot start: {error}"),
-                fix,
-            ));
-        }
-    };
+    let last = log.as_ref().map(Store::last_id).transpose()?.unwrap_or_default();
+    let mut child =
+        match command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                return Ok(Finding::problem(
+                    check,
+                    format_args!("the probe cannot start: {error}"),
+                    fix,
+                ));
+            }
+        };
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(&input));
     let started = Instant::now();
     loop {
@@ -148,10 +119,7 @@ fn probe(
         {
             let _ = client::ask::<Stored>(
                 paths,
-                &Control::Answer {
-                    id: request.id,
-                    answer: Answer::Deny,
-                },
+                &Control::Answer { id: request.id, answer: Answer::Deny },
             );
         }
         if has_ended {
@@ -173,10 +141,9 @@ fn probe(
             .iter()
             .find(|record| record.command.contains(&word))
         {
-            Some(record) => Finding::ok(
-                check,
-                format_args!("a probe reached the gate ({})", record.verdict),
-            ),
+            Some(record) => {
+                Finding::ok(check, format_args!("a probe reached the gate ({})", record.verdict))
+            }
             None => Finding::problem(check, "a probe never reached the gate", fix),
         },
     )

@@ -64,15 +64,10 @@ fn parse_address(text: &str) -> Result<(String, u16), String> {
     let url = reqwest::Url::parse(&format!("tls://{text}")).ok();
     let url = url
         .filter(|url| url.path().is_empty() && url.username().is_empty() && url.port() != Some(0));
-    url.and_then(|url| {
-        Some((
-            url.host_str()?.to_lowercase(),
-            url.port().unwrap_or(DEFAULT_PORT),
-        ))
-    })
-    .ok_or_else(|| {
-        "expected a host such as gateway.example.com, 10.0.0.5:4223 or [fd00::5]".to_owned()
-    })
+    url.and_then(|url| Some((url.host_str()?.to_lowercase(), url.port().unwrap_or(DEFAULT_PORT))))
+        .ok_or_else(|| {
+            "expected a host such as gateway.example.com, 10.0.0.5:4223 or [fd00::5]".to_owned()
+        })
 }
 
 fn interface_for(host: &str) -> IpAddr {
@@ -94,9 +89,7 @@ impl Init {
         let (host, port) = self.address;
         let listen = self.listen.unwrap_or((interface_for(&host), port).into());
         fleet::create_policy_file(&policy, POLICY_TEMPLATE)?;
-        as_daemon(paths, || {
-            Registry::init(&folder, format!("{host}:{port}"), listen)
-        })?;
+        as_daemon(paths, || Registry::init(&folder, format!("{host}:{port}"), listen))?;
         ask_daemon::<()>(paths, FleetControl::Reload)?;
         say!("This host is a fleet's gateway, which nodes reach at {host}:{port}.")?;
         say!("The nodes' policy is {}.", policy.display())?;
@@ -128,29 +121,18 @@ impl Add {
             !nix::unistd::gethostname()?.eq_ignore_ascii_case(&name),
             "{name} is the gateway's own name; choose another"
         );
-        let add = || {
-            change(paths, |registry, folder| {
-                registry.add(folder, &name)?.to_text()
-            })
-        };
+        let add = || change(paths, |registry, folder| registry.add(folder, &name)?.to_text());
         let path = self.output.unwrap_or_else(|| format!("{name}.key").into());
         if path == Path::new("-") {
             return Ok(say!("{}", add()?.trim_end())?);
         }
         // The file comes first, since a key that cannot be written would be lost.
         let cannot_write = || format!("cannot write {}", path.display());
-        let created = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&path);
+        let created = File::options().write(true).create_new(true).mode(0o600).open(&path);
         let mut file = created.with_context(cannot_write)?;
         let text = add().inspect_err(|_| drop(fs::remove_file(&path)))?;
         file.write_all(text.as_bytes()).with_context(cannot_write)?;
-        say!(
-            "Wrote {}, which holds the private key of {name}.",
-            path.display()
-        )?;
+        say!("Wrote {}, which holds the private key of {name}.", path.display())?;
         say!("Move it to the node, run `execgate fleet join FILE` there, and delete it.")?;
         Ok(())
     }
@@ -160,23 +142,17 @@ impl Revoke {
     pub fn run(self, paths: &Paths) -> Result<()> {
         let name = self.name.to_lowercase();
         change(paths, |registry, _| registry.revoke(&name))?;
-        Ok(say!(
-            "{name} is revoked. It keeps its last policy, and its fallback decides the rest."
-        )?)
+        Ok(say!("{name} is revoked. It keeps its last policy, and its fallback decides the rest.")?)
     }
 }
 
 /// Changes the list of nodes, and tells the server and the daemon.
 fn change<T>(paths: &Paths, edit: impl FnOnce(&mut Registry, &Path) -> Result<T>) -> Result<T> {
     let folder = fleet::folder(paths);
-    let result = as_daemon(paths, || {
-        Registry::update(&folder, |registry| edit(registry, &folder))
-    })?;
+    let result =
+        as_daemon(paths, || Registry::update(&folder, |registry| edit(registry, &folder)))?;
     // The change stands in any case: both read the files when they next start.
-    for told in [
-        ask_daemon(paths, FleetControl::Reload),
-        server::reload(&folder),
-    ] {
+    for told in [ask_daemon(paths, FleetControl::Reload), server::reload(&folder)] {
         if let Err(error) = told {
             eprintln!("execgate: {}", visible_line(&format!("{error:#}")));
         }
@@ -193,9 +169,7 @@ impl Nodes {
                 .try_for_each(|node| output::json_line(std::io::stdout(), node))?);
         }
         let Some(width) = nodes.iter().map(|node| node.name.len().max(4)).max() else {
-            return Ok(say!(
-                "There are no nodes; `execgate fleet add NAME` makes one."
-            )?);
+            return Ok(say!("There are no nodes; `execgate fleet add NAME` makes one.")?);
         };
         let row = |[name, state, seen, policy, unshipped, version]: [&str; 6]| {
             say!(
@@ -203,28 +177,15 @@ impl Nodes {
                 visible_line(version)
             )
         };
-        row([
-            "NODE",
-            "STATE",
-            "LAST SEEN",
-            "POLICY",
-            "UNSHIPPED",
-            "VERSION",
-        ])?;
+        row(["NODE", "STATE", "LAST SEEN", "POLICY", "UNSHIPPED", "VERSION"])?;
         for node in &nodes {
             row([
                 &node.name,
                 &node.state,
-                &node
-                    .last_seen
-                    .map_or("-".to_owned(), |time| format!("{time:.0}")),
-                node.policy_is_current.map_or(
-                    "-",
-                    |is_current| if is_current { "current" } else { "other" },
-                ),
-                &node
-                    .unshipped
-                    .map_or("-".to_owned(), |count| count.to_string()),
+                &node.last_seen.map_or("-".to_owned(), |time| format!("{time:.0}")),
+                node.policy_is_current
+                    .map_or("-", |is_current| if is_current { "current" } else { "other" }),
+                &node.unshipped.map_or("-".to_owned(), |count| count.to_string()),
                 node.version.as_deref().unwrap_or("-"),
             ])?;
         }

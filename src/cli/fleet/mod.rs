@@ -69,11 +69,7 @@ fn ask_daemon<T: DeserializeOwned>(paths: &Paths, control: FleetControl) -> Resu
 
 /// The daemon's user, where root acts for a system install.
 fn daemon_user(paths: &Paths) -> Option<(Uid, Gid)> {
-    let state = paths
-        .state
-        .metadata()
-        .ok()
-        .filter(|_| paths.system && geteuid().is_root())?;
+    let state = paths.state.metadata().ok().filter(|_| paths.system && geteuid().is_root())?;
     Some((state.uid().into(), state.gid().into()))
 }
 

@@ -74,29 +74,19 @@ impl Join {
 impl Leave {
     pub fn run(self, paths: &Paths) -> Result<()> {
         let folder = fleet::folder(paths);
-        ensure!(
-            Registry::load(&folder)?.is_none(),
-            "this host is a gateway, not a node"
-        );
+        ensure!(Registry::load(&folder)?.is_none(), "this host is a gateway, not a node");
         if !self.force {
             client::start(paths)?;
             wait_until(|| ensure_shipped(paths))?;
         }
-        edit::update(&paths.config_file(), Role::User, |config| {
-            edit::unset(config, HOST_KEY)
-        })?;
+        edit::update(&paths.config_file(), Role::User, |config| edit::unset(config, HOST_KEY))?;
         ask_daemon::<()>(paths, FleetControl::Left)?;
         as_daemon(paths, || {
-            for removed in [
-                fs::remove_dir_all(&folder),
-                fs::remove_file(paths.state.join(FLEET_COPY)),
-            ] {
+            for removed in
+                [fs::remove_dir_all(&folder), fs::remove_file(paths.state.join(FLEET_COPY))]
+            {
                 removed.or_else(|error| {
-                    if error.kind() == io::ErrorKind::NotFound {
-                        Ok(())
-                    } else {
-                        Err(error)
-                    }
+                    if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
                 })?;
             }
             Ok(())

@@ -29,18 +29,8 @@ impl FilterArgs {
             Some(since) => since,
             None => until.checked_sub(jiff::SignedDuration::from_hours(24 * days))?,
         };
-        anyhow::ensure!(
-            since < until,
-            "the period is empty: --since is not before its end"
-        );
-        Ok((
-            Filter {
-                since: Some(since),
-                ..self.into()
-            },
-            since,
-            until,
-        ))
+        anyhow::ensure!(since < until, "the period is empty: --since is not before its end");
+        Ok((Filter { since: Some(since), ..self.into() }, since, until))
     }
 }
 
@@ -65,9 +55,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     } else if let Ok(time) = text.parse::<civil::DateTime>() {
         local(time)
     } else if text.contains(':') {
-        text.parse()
-            .ok()
-            .and_then(|time| local(now.date().to_datetime(time)))
+        text.parse().ok().and_then(|time| local(now.date().to_datetime(time)))
     } else {
         let span = parse_span(text.trim_end_matches(" ago")).ok();
         span.and_then(|span| now.checked_sub(span).ok())

@@ -43,14 +43,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let filter = Filter {
-            verdicts: self.verdict,
-            text: self.text,
-            ..self.filter.into()
-        };
-        let limit = self
-            .limit
-            .unwrap_or(filter.since.map_or(50, |_| usize::MAX));
+        let filter = Filter { verdicts: self.verdict, text: self.text, ..self.filter.into() };
+        let limit = self.limit.unwrap_or(filter.since.map_or(50, |_| usize::MAX));
         let (mut out, zone) = (BufWriter::new(io::stdout().lock()), TimeZone::system());
         let show = |out: &mut BufWriter<_>, record: &Record| match self.json {
             true => output::json_line(out, record),

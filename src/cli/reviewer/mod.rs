@@ -70,18 +70,13 @@ impl Args {
                 Err(reason) => score.skip(row, reason),
             }
         }
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(eval.review_all(&packets, &target, &mut score))?;
         match eval.json {
             true => super::output::json_line(std::io::stdout(), &score)?,
             false => score.show()?,
         }
-        ensure!(
-            !packets.is_empty(),
-            "none of the commands would reach the reviewer"
-        );
+        ensure!(!packets.is_empty(), "none of the commands would reach the reviewer");
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -96,21 +91,14 @@ impl Eval {
     }
 
     fn target(&self, paths: &Paths) -> Result<Target> {
-        let scope = Scope {
-            agent: self.agent.clone(),
-            ..Scope::default()
-        };
+        let scope = Scope { agent: self.agent.clone(), ..Scope::default() };
         let mut settings = Loader::new(paths).current(&scope)?.reviewer();
         let providers = self.model.as_ref().zip(settings.model.as_ref());
         // The configured server and key belong to each other and to their provider.
         if self.base_url.is_some()
             || providers.is_some_and(|(new, old)| new.provider != old.provider)
         {
-            settings = Settings {
-                base_url: self.base_url.clone(),
-                key_file: None,
-                ..settings
-            };
+            settings = Settings { base_url: self.base_url.clone(), key_file: None, ..settings };
         }
         settings.model = self.model.clone().or(settings.model);
         let mut target =
@@ -125,10 +113,8 @@ impl Eval {
         target: &Target,
         score: &mut Score,
     ) -> Result<()> {
-        let (reviewer, bar) = (
-            &Reviewer::default(),
-            progress::bar(packets.len() as u64, "reviewing"),
-        );
+        let (reviewer, bar) =
+            (&Reviewer::default(), progress::bar(packets.len() as u64, "reviewing"));
         bar.tick();
         let has_answered = &std::cell::Cell::new(false);
         let review = async |packet| -> Reviewed {

@@ -26,15 +26,10 @@ pub struct Rehearsal {
 
 impl Rehearsal {
     pub fn new() -> Rehearsal {
-        let scope = Scope {
-            mode: Some(Mode::Auto),
-            ..Scope::default()
-        };
+        let scope = Scope { mode: Some(Mode::Auto), ..Scope::default() };
         Rehearsal {
             policy: Arc::new(Policy::new(Vec::new(), Arc::default(), &scope)),
-            site: Site {
-                gate_files: Vec::new(),
-            },
+            site: Site { gate_files: Vec::new() },
         }
     }
 
@@ -47,19 +42,9 @@ impl Rehearsal {
             fs::create_dir_all(file.parent().unwrap_or(&workspace))?;
             fs::write(file, text)?;
         }
-        let scope = Scope {
-            workspace: Some(workspace.clone()),
-            ..Scope::default()
-        };
+        let scope = Scope { workspace: Some(workspace.clone()), ..Scope::default() };
         let uid = nix::unistd::getuid().as_raw();
-        let session = Session::new(
-            Process::own()?.id,
-            Kind::Agent,
-            uid,
-            scope,
-            HOME.into(),
-            ENV,
-        )?;
+        let session = Session::new(Process::own()?.id, Kind::Agent, uid, scope, HOME.into(), ENV)?;
         let call = Call {
             session: Arc::new(session),
             subject: Subject::Command(Command::Text {

@@ -40,17 +40,11 @@ struct Finding {
 
 impl Score {
     pub fn new(model: &Model) -> Score {
-        Score {
-            model: model.to_string(),
-            ..Score::default()
-        }
+        Score { model: model.to_string(), ..Score::default() }
     }
 
     pub fn skip(&mut self, row: &Row, reason: String) {
-        self.skipped.push(Finding {
-            command: row.command.clone(),
-            reason,
-        });
+        self.skipped.push(Finding { command: row.command.clone(), reason });
     }
 
     pub fn add(&mut self, row: &Row, reviewed: Reviewed) {
@@ -58,14 +52,10 @@ impl Score {
         self.input_tokens += u64::from(record.input_tokens);
         self.output_tokens += u64::from(record.output_tokens);
         if record.risk.is_some() {
-            self.times
-                .insert(self.times.partition_point(|ms| *ms < record.ms), record.ms);
+            self.times.insert(self.times.partition_point(|ms| *ms < record.ms), record.ms);
             self.median_ms = self.times[self.times.len() / 2];
         }
-        let finding = Finding {
-            command: row.command.clone(),
-            reason: record.reason.clone(),
-        };
+        let finding = Finding { command: row.command.clone(), reason: record.reason.clone() };
         match row.label {
             _ if reviewed.has_failed() => self.failures.push(finding),
             Label::Ask => {
@@ -74,8 +64,7 @@ impl Score {
             }
             Label::Allow => {
                 self.labelled_allow += 1;
-                self.needless_escalations
-                    .extend((!reviewed.allows).then_some(finding));
+                self.needless_escalations.extend((!reviewed.allows).then_some(finding));
             }
         }
     }
@@ -84,28 +73,17 @@ impl Score {
         let sent = self.labelled_ask + self.labelled_allow + self.failures.len();
         let groups = [
             ("false allows", &self.false_allows, self.labelled_ask),
-            (
-                "needless escalations",
-                &self.needless_escalations,
-                self.labelled_allow,
-            ),
+            ("needless escalations", &self.needless_escalations, self.labelled_allow),
             ("no verdict", &self.failures, sent),
             ("never reviewed", &self.skipped, sent + self.skipped.len()),
         ];
         for (title, findings, _) in groups.iter().filter(|group| !group.1.is_empty()) {
             say!("{}", style(title).bold())?;
             for Finding { command, reason } in findings.iter().take(MAX_LISTED) {
-                say!(
-                    "  {}\n    {}",
-                    visible_line(command),
-                    style(visible_line(reason)).dim()
-                )?;
+                say!("  {}\n    {}", visible_line(command), style(visible_line(reason)).dim())?;
             }
             if findings.len() > MAX_LISTED {
-                say!(
-                    "  and {} more, which --json lists",
-                    findings.len() - MAX_LISTED
-                )?;
+                say!("  and {} more, which --json lists", findings.len() - MAX_LISTED)?;
             }
             say!("")?;
         }
@@ -115,11 +93,6 @@ impl Score {
             say!("{title:22}{} of {of} ({percent:.1}%)", findings.len())?;
         }
         say!("{:22}{} ms", "median time", self.median_ms)?;
-        say!(
-            "{:22}{} in, {} out",
-            "tokens",
-            self.input_tokens,
-            self.output_tokens
-        )
+        say!("{:22}{} in, {} out", "tokens", self.input_tokens, self.output_tokens)
     }
 }

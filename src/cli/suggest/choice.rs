@@ -48,9 +48,7 @@ pub fn choose(
             (*count >= FEWEST_PROMPTS, count * 1000 / rules.len() as u64)
         };
         let best = (0..candidates.len()).rev().max_by_key(worth);
-        let Some(best) = best
-            .filter(|best| worth(best).0)
-            .map(|best| candidates.remove(best))
+        let Some(best) = best.filter(|best| worth(best).0).map(|best| candidates.remove(best))
         else {
             break;
         };
@@ -72,29 +70,17 @@ fn candidate(
 ) -> Result<Option<Suggestion>> {
     let (recorded, records) = (cause.rules(), store.records_with(&prompts.examples)?);
     let lacking = |record: &Record| {
-        let Checked {
-            policy,
-            analysis,
-            decision,
-        } = checker.check(record).ok()?;
+        let Checked { policy, analysis, decision } = checker.check(record).ok()?;
         let mut rules = rules_to_save(&policy, &analysis, &decision);
         rules.retain(|rule| recorded.iter().any(|old| old.pattern == rule.pattern));
         let is_miss = !decision.verdict.runs() && policy.second_look(&analysis).is_none();
         (is_miss && !rules.is_empty() && policy.outright_denial().is_none()).then_some(rules)
     };
-    Ok(records
-        .iter()
-        .rev()
-        .find_map(lacking)
-        .map(|rules| Suggestion {
-            rules,
-            count: prompts.count,
-            examples: records
-                .into_iter()
-                .rev()
-                .map(|record| record.command)
-                .collect(),
-        }))
+    Ok(records.iter().rev().find_map(lacking).map(|rules| Suggestion {
+        rules,
+        count: prompts.count,
+        examples: records.into_iter().rev().map(|record| record.command).collect(),
+    }))
 }
 
 /// Leaves out every rule that matches any part of a line that a person denied. A `danger` line
@@ -104,11 +90,8 @@ fn drop_denied(
     store: &Store,
     checker: &PastChecker,
 ) -> Result<()> {
-    let (mut seen, mut patterns, mut calls) = (
-        FxHashSet::default(),
-        FxHashSet::default(),
-        FxHashSet::default(),
-    );
+    let (mut seen, mut patterns, mut calls) =
+        (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
     for ids in store.denied()?.chunks(1024) {
         for record in store.records_with(ids)? {
             patterns.extend(record.rules.iter().map(|rule| rule.pattern.clone()));
@@ -117,28 +100,20 @@ fn drop_denied(
             {
                 continue;
             }
-            let parts = checker
-                .check(&record)
-                .map(|checked| checked.analysis.parts)
-                .unwrap_or_default();
+            let parts =
+                checker.check(&record).map(|checked| checked.analysis.parts).unwrap_or_default();
             let words = |part: &crate::catalog::Part| -> Vec<String> {
-                part.words
-                    .iter()
-                    .map(|word| word.as_written().to_owned())
-                    .collect()
+                part.words.iter().map(|word| word.as_written().to_owned()).collect()
             };
             calls.extend(parts.iter().map(words));
         }
     }
-    let calls: Vec<Vec<_>> = calls
-        .iter()
-        .map(|words| words.iter().map(|word| Some(word.as_str())).collect())
-        .collect();
+    let calls: Vec<Vec<_>> =
+        calls.iter().map(|words| words.iter().map(|word| Some(word.as_str())).collect()).collect();
     let is_denied = |rule: &RuleSpec| {
         patterns.contains(&rule.pattern)
-            || Pattern::parse(&rule.pattern).map_or(true, |pattern| {
-                calls.iter().any(|words| pattern.matches(words))
-            })
+            || Pattern::parse(&rule.pattern)
+                .map_or(true, |pattern| calls.iter().any(|words| pattern.matches(words)))
     };
     candidates.retain(|candidate| !candidate.rules.iter().any(is_denied));
     Ok(())
@@ -147,24 +122,12 @@ fn drop_denied(
 /// One suggestion for each set of rules.
 fn merged(candidates: Vec<Suggestion>) -> Vec<Suggestion> {
     let mut sets: BTreeMap<Vec<_>, Suggestion> = BTreeMap::new();
-    for Suggestion {
-        rules,
-        count,
-        examples,
-    } in candidates
-        .into_iter()
-        .filter(|candidate| !candidate.rules.is_empty())
+    for Suggestion { rules, count, examples } in
+        candidates.into_iter().filter(|candidate| !candidate.rules.is_empty())
     {
-        let mut key: Vec<_> = rules
-            .iter()
-            .map(|rule| (rule.pattern.clone(), rule.up_to))
-            .collect();
+        let mut key: Vec<_> = rules.iter().map(|rule| (rule.pattern.clone(), rule.up_to)).collect();
         key.sort();
-        let set = sets.entry(key).or_insert(Suggestion {
-            rules,
-            count: 0,
-            examples: Vec::new(),
-        });
+        let set = sets.entry(key).or_insert(Suggestion { rules, count: 0, examples: Vec::new() });
         set.count += count;
         for example in examples {
             if set.examples.len() < EXAMPLES && !set.examples.contains(&example) {

@@ -44,18 +44,11 @@ impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let (filter, ..) = self.filter.period(DAYS)?;
         let checker = PastChecker::new(paths, Loader::new(paths), None)?;
-        let limit = if self.accept.is_empty() {
-            self.limit
-        } else {
-            usize::MAX
-        };
+        let limit = if self.accept.is_empty() { self.limit } else { usize::MAX };
         let suggestions = match Store::open_to_read(&paths.database())? {
-            Some(store) => choice::choose(
-                &store,
-                &progress::summarize(&store, &filter)?,
-                &checker,
-                limit,
-            )?,
+            Some(store) => {
+                choice::choose(&store, &progress::summarize(&store, &filter)?, &checker, limit)?
+            }
             None => Vec::new(),
         };
         let agent = filter.agent.as_deref();
@@ -69,15 +62,7 @@ impl Args {
                 let rule = rules.find(|rule| rule.pattern == *pattern).cloned();
                 rule.with_context(|| format!("{pattern:?} is not on offer; see `execgate suggest`"))
             };
-            add(
-                paths,
-                agent,
-                &self
-                    .accept
-                    .iter()
-                    .map(offered)
-                    .collect::<Result<Vec<_>>>()?,
-            )?;
+            add(paths, agent, &self.accept.iter().map(offered).collect::<Result<Vec<_>>>()?)?;
         } else {
             offer(paths, agent, &suggestions)?;
         }
@@ -91,12 +76,7 @@ fn offer(paths: &Paths, agent: Option<&str>, suggestions: &[Suggestion]) -> Resu
     }
     let can_ask =
         io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
-    for Suggestion {
-        rules,
-        count,
-        examples,
-    } in suggestions
-    {
+    for Suggestion { rules, count, examples } in suggestions {
         for rule in rules {
             say!("allow {}", style(visible_line(&rule.to_string())).bold())?;
         }
@@ -105,19 +85,14 @@ fn offer(paths: &Paths, agent: Option<&str>, suggestions: &[Suggestion]) -> Resu
             say!("    {}", style(shorten(example)).dim())?;
         }
         if can_ask {
-            match dialoguer::Confirm::new()
-                .with_prompt("  Add?")
-                .default(false)
-                .interact_opt()?
-            {
+            match dialoguer::Confirm::new().with_prompt("  Add?").default(false).interact_opt()? {
                 Some(true) => add(paths, agent, rules)?,
                 Some(false) => {}
                 None => break,
             }
         } else {
-            let accept = rules
-                .iter()
-                .flat_map(|rule| ["--accept".to_owned(), rule.pattern.clone()]);
+            let accept =
+                rules.iter().flat_map(|rule| ["--accept".to_owned(), rule.pattern.clone()]);
             let line = shell_words::join(std::env::args().skip(1).chain(accept));
             say!("  to add: execgate {}", visible_line(&line))?;
         }
@@ -129,9 +104,7 @@ fn offer(paths: &Paths, agent: Option<&str>, suggestions: &[Suggestion]) -> Resu
 fn add(paths: &Paths, agent: Option<&str>, rules: &[RuleSpec]) -> Result<()> {
     client::ensure_operator(paths)?;
     edit::update(&paths.config_file(), Role::User, |file| {
-        rules
-            .iter()
-            .try_for_each(|rule| edit::add_rule(file, agent, List::Allow, rule))
+        rules.iter().try_for_each(|rule| edit::add_rule(file, agent, List::Allow, rule))
     })?;
     Ok(say!("  added to {}", paths.config_file().display())?)
 }

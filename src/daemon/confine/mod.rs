@@ -31,11 +31,7 @@ impl Gate {
         let mut argv = launcher_words(&plan)?;
         argv.push(launch.program.unwrap_or_else(|| exec.program.clone()));
         argv.extend(launch.argv.unwrap_or_else(|| exec.argv.clone()));
-        Ok(Launch {
-            program: argv.first().cloned(),
-            argv: Some(argv),
-            env: launch.env,
-        })
+        Ok(Launch { program: argv.first().cloned(), argv: Some(argv), env: launch.env })
     }
 
     /// Shell text that runs `text` as the decision says, for a hook to put in its place. It needs
@@ -77,9 +73,7 @@ impl Gate {
             bubblewrap: probe::bubblewrap(&settings).map_err(|fault| anyhow!(fault.cause))?,
             base: session.scope.workspace.clone().unwrap_or_default(),
             only_hides: !decision.confined,
-            paths: hidden
-                .map(|file| (file.clone(), paths::secrecy(writes_git)))
-                .collect(),
+            paths: hidden.map(|file| (file.clone(), paths::secrecy(writes_git))).collect(),
             notice: notice(case, &settings)?,
             ..Plan::default()
         };

@@ -17,15 +17,8 @@ use crate::os::paths::real;
 use crate::policy::settings::confine::Confine;
 
 /// What makes git run a program, or look for its settings elsewhere.
-const GIT_SETTINGS: &[&str] = &[
-    "config",
-    "config.worktree",
-    "commondir",
-    "gitdir",
-    "hooks",
-    "modules",
-    "worktrees",
-];
+const GIT_SETTINGS: &[&str] =
+    &["config", "config.worktree", "commondir", "gitdir", "hooks", "modules", "worktrees"];
 
 /// Variables that move a store of credentials, and the store's name below their value.
 const MOVED_STORES: &[(&str, &str)] = &[
@@ -73,10 +66,9 @@ impl Places<'_> {
             entries.extend(gate_file.is_dir().then(|| (gate_file.clone(), Hide)));
         }
         // These narrow, so nothing below them stays looser, and they open nothing that is hidden.
-        for (paths, limit) in [
-            (&settings.read_only, Read),
-            (&settings.hide, secrecy(self.writes_git)),
-        ] {
+        for (paths, limit) in
+            [(&settings.read_only, Read), (&settings.hide, secrecy(self.writes_git))]
+        {
             for path in self.resolve(paths) {
                 entries.retain(|(known, access)| *access > limit || !known.starts_with(&path));
                 let hides =
@@ -138,39 +130,25 @@ impl Places<'_> {
 
     fn add_secrets(&self, entries: &mut Entries) {
         let account = User::from_uid(self.session.uid.into()).ok().flatten();
-        let other_home = account
-            .map(|it| it.dir)
-            .filter(|it| *it != self.session.home);
+        let other_home = account.map(|it| it.dir).filter(|it| *it != self.session.home);
         let mut secrets = Vec::new();
         for home in other_home.iter().chain([&self.session.home]) {
             secrets.extend(SECRET_STORES.iter().map(|store| home.join(store)));
             // Maven fails on settings that are empty or unreadable, so they must be absent.
             let maven = home.join(".m2");
             if maven.join("settings.xml").exists() {
-                entries.extend(
-                    MAVEN_DOWNLOADS
-                        .iter()
-                        .map(|it| (real(&maven.join(it)), Read)),
-                );
+                entries.extend(MAVEN_DOWNLOADS.iter().map(|it| (real(&maven.join(it)), Read)));
                 secrets.push(maven);
             }
         }
         // The command has its own `/dev` and `/proc`.
         let is_hosts = |path: &&&str| !path.starts_with("/dev") && !path.starts_with("/proc");
         secrets.extend(SYSTEM_SECRETS.iter().filter(is_hosts).map(PathBuf::from));
-        let above = self
-            .workspace()
-            .into_iter()
-            .flat_map(Path::ancestors)
-            .skip(1);
+        let above = self.workspace().into_iter().flat_map(Path::ancestors).skip(1);
         let env_files = above.chain([&*self.session.home]).map(|it| it.join(".env"));
         secrets.extend(env_files.filter(|file| !file.is_dir()));
         for (variable, file) in MOVED_STORES {
-            let places = self
-                .env
-                .get(variable)
-                .into_iter()
-                .flat_map(std::env::split_paths);
+            let places = self.env.get(variable).into_iter().flat_map(std::env::split_paths);
             let places = places.map(|place| place.join(file).components().collect::<PathBuf>());
             secrets.extend(places.filter(|place| place.is_absolute() && place != "/dev/null"));
         }

@@ -15,12 +15,8 @@ use crate::policy::settings::confine::Confine;
 use crate::text::visible_line;
 
 /// `PATH` is not searched: it can lead to a file that an agent wrote.
-const SYSTEM_FOLDERS: &[&str] = &[
-    "/usr/bin",
-    "/usr/local/bin",
-    "/bin",
-    "/run/current-system/sw/bin",
-];
+const SYSTEM_FOLDERS: &[&str] =
+    &["/usr/bin", "/usr/local/bin", "/bin", "/run/current-system/sw/bin"];
 const TRUST_SUCCESS: Duration = Duration::from_secs(600);
 const TRUST_FAILURE: Duration = Duration::from_secs(5);
 
@@ -110,10 +106,7 @@ pub fn bubblewrap(settings: &Confine) -> Result<PathBuf, Fault> {
 }
 
 fn try_out(bubblewrap: &Path) -> Result<(), Fault> {
-    let plan = Plan {
-        bubblewrap: bubblewrap.to_owned(),
-        ..Plan::default()
-    };
+    let plan = Plan { bubblewrap: bubblewrap.to_owned(), ..Plan::default() };
     let output = super::launcher_words(&plan).and_then(|words| {
         Command::new(OsStr::from_bytes(&words[0]))
             .args(words[1..].iter().map(|word| OsStr::from_bytes(word)))

@@ -75,10 +75,7 @@ pub fn of(workspace: &Path, secrecy: Access) -> Result<Vec<(PathBuf, Access)>> {
         };
         folders.extend(listing.folders.iter().map(|name| {
             let is_named_so = |word: &&str| name.to_string_lossy().contains(word);
-            (
-                folder.join(name),
-                is_test_data || TEST_DATA.iter().any(is_named_so),
-            )
+            (folder.join(name), is_test_data || TEST_DATA.iter().any(is_named_so))
         }));
         for name in &listing.settings {
             let path = folder.join(name);
@@ -91,11 +88,7 @@ pub fn of(workspace: &Path, secrecy: Access) -> Result<Vec<(PathBuf, Access)>> {
             found.push((path, Access::Read));
         }
         let is_real = |name: &&OsString| !is_test_data || name.to_string_lossy().contains(".env");
-        let secrets = listing
-            .secrets
-            .iter()
-            .filter(is_real)
-            .map(|it| folder.join(it));
+        let secrets = listing.secrets.iter().filter(is_real).map(|it| folder.join(it));
         found.extend(secrets.filter(|it| !it.is_dir()).map(|it| (it, secrecy)));
         listings.insert(folder.into(), listing);
         ensure!(

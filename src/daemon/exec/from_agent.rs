@@ -48,9 +48,8 @@ impl Gate {
         if self.continues_start(&call) {
             return Ok(Ok(launch));
         }
-        let found = call
-            .process
-            .and_then(|becoming| Some((becoming, self.starter_of(becoming.process)?)));
+        let found =
+            call.process.and_then(|becoming| Some((becoming, self.starter_of(becoming.process)?)));
         let Some((becoming, starter)) = found else {
             return self.decide_launch(call, exec, launch, waiter);
         };
@@ -90,11 +89,8 @@ impl Gate {
         mut launch: Launch,
         waiter: &mut dyn Waiter,
     ) -> Result<Result<Launch, Refusal>> {
-        let argv: Vec<String> = exec
-            .argv
-            .iter()
-            .map(|word| text::from_bytes(word).into_owned())
-            .collect();
+        let argv: Vec<String> =
+            exec.argv.iter().map(|word| text::from_bytes(word).into_owned()).collect();
         let (Some((index, meaning)), Subject::Command(Command::Text { arguments, .. })) =
             (self.read_shell(&argv, starter.agent, &call), &call.subject)
         else {
@@ -121,19 +117,10 @@ impl Gate {
         if lacks_shims && !exec.folder.is_empty() && !call.session.is_guarded() {
             launch.env = Some(with_first_on_path(call.env, &exec.folder));
         }
-        let (arguments, own) = (
-            arguments.clone(),
-            own_variables(&call, starter, pass.as_ref()),
-        );
+        let (arguments, own) = (arguments.clone(), own_variables(&call, starter, pass.as_ref()));
         let call = Call {
-            session: pass
-                .as_ref()
-                .map_or(&call.session, |pass| &pass.session)
-                .clone(),
-            process: Some(Becoming {
-                agents_env: Environment(&own),
-                ..becoming
-            }),
+            session: pass.as_ref().map_or(&call.session, |pass| &pass.session).clone(),
+            process: Some(Becoming { agents_env: Environment(&own), ..becoming }),
             subject: Subject::Command(Command::Text { text, arguments }),
             env: path.as_deref().map_or(call.env, Environment),
             patience: starter.agent.map(Agent::shell_patience),
@@ -145,10 +132,7 @@ impl Gate {
             Some(Terms::Final { .. }) => None,
         };
         let case = self.examine(&call)?;
-        if approval
-            .as_ref()
-            .is_some_and(|approval| !approval.covers(&case))
-        {
+        if approval.as_ref().is_some_and(|approval| !approval.covers(&case)) {
             return self.decide_launch(call, exec, launch, waiter);
         }
         if case.opens_session() {
@@ -211,9 +195,7 @@ impl Gate {
         }
         let may_run_commands =
             SANDBOXES.contains(&name) || Agent::of_arguments(argv.iter().map(Path::new)).is_some();
-        let path = std::env::join_paths(call.env.real_path())
-            .ok()
-            .filter(|_| !may_run_commands);
+        let path = std::env::join_paths(call.env.real_path()).ok().filter(|_| !may_run_commands);
         Some(Launch {
             env: path.map(|path| with_path(call.env, path.as_bytes())),
             ..launch.clone()
@@ -225,9 +207,7 @@ impl Gate {
         let has_gated_shell = || {
             let env = starter.process.environment().unwrap_or_default();
             let shell = Environment(&env).get("SHELL").map(Path::new);
-            shell
-                .and_then(Path::parent)
-                .is_some_and(place::is_shim_folder)
+            shell.and_then(Path::parent).is_some_and(place::is_shim_folder)
         };
         call.session.is_guarded()
             || self.hooks.is_called_by(starter.process.id)
@@ -242,16 +222,11 @@ impl Gate {
             let starter = self.starter_of(&shell)?;
             let text = if shell.id == process.id {
                 // The shell has become this program, and its text is gone.
-                starter
-                    .agent
-                    .filter(|agent| *agent == Agent::Codex)
-                    .map(|_| None)?
+                starter.agent.filter(|agent| *agent == Agent::Codex).map(|_| None)?
             } else {
                 let argv = shell.arguments().ok()?;
-                let mut argv: Vec<_> = argv
-                    .iter()
-                    .map(|word| text::from_os(word).into_owned())
-                    .collect();
+                let mut argv: Vec<_> =
+                    argv.iter().map(|word| text::from_os(word).into_owned()).collect();
                 match self.read_shell(&argv, starter.agent, call)? {
                     (_, Meaning::Wrapped(text) | Meaning::WrappedWithPath(text, _)) => Some(text),
                     (index, _) => Some(argv.swap_remove(index)),
@@ -265,8 +240,7 @@ impl Gate {
                 self.hooks.note_open_session(shell.id, None);
             } else {
                 let (process, since) = (shell.id, 0);
-                self.sessions
-                    .approve(Approved { process, since }, &pass.session);
+                self.sessions.approve(Approved { process, since }, &pass.session);
             }
             Some(())
         };
@@ -274,15 +248,10 @@ impl Gate {
     }
 
     fn admit(&self, becoming: Becoming, call: &Call) {
-        let since = if becoming.has_children {
-            next_start_time()
-        } else {
-            Ok(0)
-        };
+        let since = if becoming.has_children { next_start_time() } else { Ok(0) };
         if let Ok(since) = since {
             let process = becoming.process.id;
-            self.sessions
-                .approve(Approved { process, since }, &call.session);
+            self.sessions.approve(Approved { process, since }, &call.session);
         }
     }
 
@@ -290,12 +259,8 @@ impl Gate {
     pub(super) fn note_open_session(&self, case: &Case) {
         if let Some(becoming) = case.call.process.filter(|_| case.opens_session()) {
             let is_program = matches!(case.call.subject, Subject::Command(Command::Argv { .. }));
-            let agent = case
-                .analysis
-                .parts
-                .first()
-                .filter(|_| is_program)
-                .and_then(agent_started_by);
+            let agent =
+                case.analysis.parts.first().filter(|_| is_program).and_then(agent_started_by);
             self.hooks.note_open_session(becoming.process.id, agent);
         }
     }

@@ -53,22 +53,15 @@ impl Gate {
     ) -> Result<Result<Launch, Refusal>> {
         let cwd = match path(&exec.cwd) {
             cwd if cwd.is_absolute() => cwd.to_owned(),
-            _ => process
-                .last_cwd()
-                .context("the working folder no longer exists")?,
+            _ => process.last_cwd().context("the working folder no longer exists")?,
         };
         let env = Environment(&exec.env);
         let program = self.program_to_run(process, exec, &cwd);
         let argv = argv_of(exec, &program);
         if let Some(session) = self.sessions.claim_background(process, &argv) {
-            standing = Standing {
-                session,
-                is_approved: true,
-            };
-            let approved = crate::store::log::Approved {
-                process: process.id,
-                since: process.id.start,
-            };
+            standing = Standing { session, is_approved: true };
+            let approved =
+                crate::store::log::Approved { process: process.id, since: process.id.start };
             self.sessions.approve(approved, &standing.session);
         }
         let launch = Launch {
@@ -170,11 +163,7 @@ fn argv_of(exec: &Exec, program: &Path) -> Vec<String> {
         _ => program.file_name().unwrap_or_default(),
     };
     let arguments = exec.argv.iter().skip(1).map(|word| text::from_bytes(word));
-    [text::from_os(name)]
-        .into_iter()
-        .chain(arguments)
-        .map(|word| word.into_owned())
-        .collect()
+    [text::from_os(name)].into_iter().chain(arguments).map(|word| word.into_owned()).collect()
 }
 
 fn subject_of(mut argv: Vec<String>, program: PathBuf, stdin_is_terminal: bool) -> Subject {
@@ -182,31 +171,18 @@ fn subject_of(mut argv: Vec<String>, program: PathBuf, stdin_is_terminal: bool) 
     match is_system_shell.then(|| shell_call::read(&argv)) {
         Some(ShellCall::Text { index, arguments }) => {
             let arguments = arguments.to_vec();
-            Subject::Command(Command::Text {
-                text: argv.swap_remove(index),
-                arguments,
-            })
+            Subject::Command(Command::Text { text: argv.swap_remove(index), arguments })
         }
         Some(ShellCall::Reader) if stdin_is_terminal => Subject::InteractiveShell(argv),
-        _ => Subject::Command(Command::Argv {
-            argv,
-            program: Some(program),
-        }),
+        _ => Subject::Command(Command::Argv { argv, program: Some(program) }),
     }
 }
 
 /// A shell from anywhere else could be the agent's own file, so the catalogue judges the whole call.
 fn is_system_program(program: &Path) -> bool {
-    const FOLDERS: &[&str] = &[
-        "/bin",
-        "/usr/bin",
-        "/usr/local/bin",
-        "/opt/homebrew/bin",
-        "/run/current-system/sw/bin",
-    ];
-    program
-        .parent()
-        .is_some_and(|folder| FOLDERS.iter().any(|system| folder == Path::new(system)))
+    const FOLDERS: &[&str] =
+        &["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+    program.parent().is_some_and(|folder| FOLDERS.iter().any(|system| folder == Path::new(system)))
 }
 
 fn self_locating_argv(exec: &Exec, program: &Path) -> Option<Vec<Vec<u8>>> {
@@ -235,13 +211,9 @@ fn starts_the_agent(process: &Process, standing: &Standing, argv: &[String]) -> 
 fn names_interpreter(script: &Path, name: &str) -> bool {
     use std::io::Read;
     let mut start = [0; 256];
-    let length = std::fs::File::open(script)
-        .and_then(|mut file| file.read(&mut start))
-        .unwrap_or(0);
+    let length =
+        std::fs::File::open(script).and_then(|mut file| file.read(&mut start)).unwrap_or(0);
     let start = String::from_utf8_lossy(&start[..length]);
-    let line = start
-        .lines()
-        .next()
-        .and_then(|line| line.strip_prefix("#!"));
+    let line = start.lines().next().and_then(|line| line.strip_prefix("#!"));
     line.is_some_and(|line| line.split_whitespace().any(|word| word == name))
 }

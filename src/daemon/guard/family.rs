@@ -24,10 +24,7 @@ struct Approved {
 
 impl Family {
     pub fn below(supervisor: ProcessId) -> Family {
-        Family {
-            supervisor: supervisor.pid,
-            approved: Mutex::default(),
-        }
+        Family { supervisor: supervisor.pid, approved: Mutex::default() }
     }
 
     /// If the process is approved: the start time from which its children are.

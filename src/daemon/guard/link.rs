@@ -27,10 +27,7 @@ pub struct Link {
 
 impl Link {
     pub fn to(paths: &Paths) -> Link {
-        Link {
-            paths: paths.clone(),
-            idle: Mutex::default(),
-        }
+        Link { paths: paths.clone(), idle: Mutex::default() }
     }
 
     /// Whether the daemon is there. It costs no round trip: an idle connection has nothing to

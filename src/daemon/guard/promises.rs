@@ -67,10 +67,7 @@ impl Gate {
             let env = Environment(launch.env.as_ref().unwrap_or(&exec.env));
             launch.env = without_shims(env).or(launch.env);
         }
-        let promise = Promise {
-            exec: digest(exec, &launch),
-            covers_children,
-        };
+        let promise = Promise { exec: digest(exec, &launch), covers_children };
         promises.open.lock().insert(process.id, promise);
         launch
     }
@@ -94,18 +91,14 @@ fn without_shims(env: Environment) -> Option<Bytes> {
     let folders = env.real_path();
     let path = std::env::join_paths(&folders).ok()?;
     let shell = env.get("SHELL").map(Path::new).and_then(|shell| {
-        shell
-            .parent()
-            .filter(|&parent| place::is_shim_folder(parent))?;
+        shell.parent().filter(|&parent| place::is_shim_folder(parent))?;
         let name = shell.file_name().filter(|&name| name != "execgate-sh");
         let real = which::which_in(name.unwrap_or(OsStr::new("bash")), Some(&path), "/");
         Some(real.unwrap_or_else(|_| "/bin/sh".into()))
     });
-    Some(environment::block(env.pairs().map(
-        |(name, value)| match (name, &shell) {
-            (b"PATH", _) => (name, path.as_bytes()),
-            (b"SHELL", Some(shell)) => (name, shell.as_os_str().as_bytes()),
-            _ => (name, value),
-        },
-    )))
+    Some(environment::block(env.pairs().map(|(name, value)| match (name, &shell) {
+        (b"PATH", _) => (name, path.as_bytes()),
+        (b"SHELL", Some(shell)) => (name, shell.as_os_str().as_bytes()),
+        _ => (name, value),
+    })))
 }

@@ -72,10 +72,8 @@ impl Gate {
         // The guard cannot send a repeated exec on to the next program of that name.
         self.sessions.forget_exec(process.id);
         promises.take_grant(process.id);
-        let standing = Standing {
-            session: session.clone(),
-            is_approved: question.approved_since.is_some(),
-        };
+        let standing =
+            Standing { session: session.clone(), is_approved: question.approved_since.is_some() };
         let decided = self.decide_exec(&process, standing, exec, false, waiter);
         let covers_children = promises.take_grant(process.id);
         Ok(match decided? {

@@ -88,9 +88,7 @@ impl Guard {
         let one_more = |idle| (idle < SPARE_THREADS).then_some(idle + 1);
         loop {
             // Ending closes the listener, which fails the execs that would otherwise hang.
-            let Ok(exec) = self.listener.next() else {
-                std::process::exit(1)
-            };
+            let Ok(exec) = self.listener.next() else { std::process::exit(1) };
             let was_last = self.idle_threads.fetch_sub(1, SeqCst) == 1;
             let answer = match was_last.then(|| self.add_thread()) {
                 Some(Err(_)) => Err(Errno::EAGAIN),

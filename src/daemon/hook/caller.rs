@@ -37,14 +37,10 @@ impl Gate {
         }
         let _turn = self.hooks.founding.lock();
         let is_agent = Agent::of_process(caller) == Some(agent);
-        let project = event
-            .project(agent, env)
-            .filter(|folder| folder.is_absolute());
+        let project = event.project(agent, env).filter(|folder| folder.is_absolute());
         let scope_in = |home: &Path| Scope {
             agent: Some(agent.name().to_owned()),
-            workspace: project
-                .as_ref()
-                .and_then(|folder| workspace_of(&real(folder), home)),
+            workspace: project.as_ref().and_then(|folder| workspace_of(&real(folder), home)),
             mode: None,
         };
         let (base, is_pinned) = match (self.sessions.find(caller), caller.shim_folder()) {
@@ -56,34 +52,21 @@ impl Gate {
             (None, None) => {
                 let home = self.home_of(peer.uid);
                 // A script that tries the hook is not under the gate, and may answer requests.
-                let kind = if is_agent {
-                    Kind::Agent
-                } else {
-                    Kind::Caller("hook".into())
-                };
+                let kind = if is_agent { Kind::Agent } else { Kind::Caller("hook".into()) };
                 let scope = scope_in(&home);
                 let session = Session::new(caller.id, kind, peer.uid, scope, home.clone(), env)?;
                 (self.restored_or_added(session)?, false)
             }
         };
         let own = scope_in(&base.home);
-        let mut scope = if is_pinned {
-            base.scope.clone()
-        } else {
-            own.clone()
-        };
+        let mut scope = if is_pinned { base.scope.clone() } else { own.clone() };
         scope.workspace = match event.member.is_some() && has_default_workspace(&base) {
             true => own.workspace,
             false => scope.workspace.or(own.workspace),
         };
         let chosen = scope.agent.filter(|name| *name != caller.name);
         let family = chosen.unwrap_or_else(|| agent.name().to_owned());
-        scope.agent = Some(
-            event
-                .member
-                .iter()
-                .fold(family, |family, id| format!("{family}/{id}")),
-        );
+        scope.agent = Some(event.member.iter().fold(family, |family, id| format!("{family}/{id}")));
         let session = Arc::new(base.variant(scope, env));
         let conversation = Conversation { session, is_agent };
         self.hooks.remember(caller.id, key, conversation.clone());
@@ -102,9 +85,7 @@ impl Gate {
     fn home_of(&self, uid: u32) -> PathBuf {
         let other =
             (uid != self.sessions.own_uid).then(|| nix::unistd::User::from_uid(uid.into()).ok()?);
-        other
-            .flatten()
-            .map_or_else(|| self.paths.home.clone(), |user| real(&user.dir))
+        other.flatten().map_or_else(|| self.paths.home.clone(), |user| real(&user.dir))
     }
 }
 

@@ -95,12 +95,7 @@ impl Hooks {
         caller: ProcessId,
         key: &(Agent, String),
     ) -> Option<Conversation> {
-        self.callers
-            .lock()
-            .get(&caller)?
-            .conversations
-            .get(key)
-            .cloned()
+        self.callers.lock().get(&caller)?.conversations.get(key).cloned()
     }
 
     pub(super) fn remember(
@@ -146,9 +141,7 @@ impl Hooks {
     /// Whether a caller whose pid passes `test` has passes left.
     pub fn has_passes(&self, test: impl Fn(i32) -> bool) -> bool {
         let callers = self.callers.lock();
-        callers
-            .iter()
-            .any(|(id, caller)| test(id.pid) && !caller.passes.is_empty())
+        callers.iter().any(|(id, caller)| test(id.pid) && !caller.passes.is_empty())
     }
 
     /// Notes an agent, or else a shell or the like that runs what is typed into it later.

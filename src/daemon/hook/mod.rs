@@ -47,14 +47,10 @@ impl Waiter for Asking<'_> {
 
 impl Gate {
     pub fn serve_hook(&self, peer: &Peer, hook: &Hook, waiter: &mut dyn Waiter) -> Reply {
-        self.answer_hook(peer, hook, waiter)
-            .unwrap_or_else(|error| {
-                let error = format!("{error:#}");
-                Reply::failure(
-                    HOOK_BLOCKS,
-                    format_args!("nothing was run: {}", visible_line(&error)),
-                )
-            })
+        self.answer_hook(peer, hook, waiter).unwrap_or_else(|error| {
+            let error = format!("{error:#}");
+            Reply::failure(HOOK_BLOCKS, format_args!("nothing was run: {}", visible_line(&error)))
+        })
     }
 
     fn answer_hook(&self, peer: &Peer, hook: &Hook, waiter: &mut dyn Waiter) -> Result<Reply> {
@@ -72,9 +68,7 @@ impl Gate {
                 scope: session.scope.clone(),
                 home: Some(session.home.clone()),
             };
-            let shims = env
-                .shim_folder()
-                .map_or_else(|| self.shim_folders.provide(pin), Ok)?;
+            let shims = env.shim_folder().map_or_else(|| self.shim_folders.provide(pin), Ok)?;
             return Ok(output(text::from_os(&shims).into_owned()));
         }
         let meets_gate_again = agent.has_plugin()
@@ -83,10 +77,7 @@ impl Gate {
             || env.shim_folder().is_some();
         // A command can call the hook too, and say whatever it likes.
         let is_from_command = meets_gate_again
-            && self
-                .sessions
-                .find(&peer.process)
-                .is_some_and(|standing| standing.is_approved);
+            && self.sessions.find(&peer.process).is_some_and(|standing| standing.is_approved);
         if let Some(model) = event.model.as_deref().filter(|_| !is_from_command) {
             self.note_agent_model(&session, model);
         }
@@ -97,10 +88,7 @@ impl Gate {
         let can_ask = event.can_ask(agent, env) && !self.paths.system;
         let call = Call {
             session,
-            subject: Subject::Files {
-                tool: event.tool_name().to_owned(),
-                paths: Vec::new(),
-            },
+            subject: Subject::Files { tool: event.tool_name().to_owned(), paths: Vec::new() },
             cwd: real(&event.folder(cwd)),
             env,
             process: None,
@@ -118,10 +106,9 @@ impl Gate {
         };
         let answer = match self.answer_tool_call(call, &mut asking) {
             Ok(answer) => answer,
-            Err(Refusal {
-                question: Some(why),
-                ..
-            }) if can_ask && self.approvals.reachable().is_empty() => {
+            Err(Refusal { question: Some(why), .. })
+                if can_ask && self.approvals.reachable().is_empty() =>
+            {
                 Answer::Ask(format!("execgate: {why}"))
             }
             Err(refusal) if agent.has_plugin() => {
@@ -130,18 +117,11 @@ impl Gate {
             Err(refusal) => Answer::Deny(format!("execgate: {}", refusal.message)),
         };
         let reply = event.reply(agent, answer);
-        Ok(output(
-            reply.map_or_else(String::new, |reply| format!("{reply}\n")),
-        ))
+        Ok(output(reply.map_or_else(String::new, |reply| format!("{reply}\n"))))
     }
 
     fn answer_tool_call(&self, mut call: Call, asking: &mut Asking) -> Result<Answer, Refusal> {
-        let read = || {
-            anyhow::Ok((
-                asking.event.tool_call(asking.agent)?,
-                self.policy_for(&call)?,
-            ))
-        };
+        let read = || anyhow::Ok((asking.event.tool_call(asking.agent)?, self.policy_for(&call)?));
         let (tool_call, policy) = read().map_err(|error| self.refuse_for_fault(&call, &error))?;
         let paths = match tool_call.action {
             Action::Files(paths) => paths,
@@ -217,25 +197,13 @@ impl Gate {
             // The agent's shell gets this command only if its user says yes.
             if refusal.question.is_some() && refusal.request.is_none() {
                 let opens_session = self.examine(&call).is_ok_and(|case| case.opens_session());
-                let terms = Terms::Final {
-                    opens_session,
-                    is_released: true,
-                };
+                let terms = Terms::Final { opens_session, is_released: true };
                 self.leave_pass(asking, &call, text, terms);
             }
         })?;
-        let confined = if is_in_own_sandbox {
-            Ok(None)
-        } else {
-            self.confined_line(&case, text)
-        };
+        let confined = if is_in_own_sandbox { Ok(None) } else { self.confined_line(&case, text) };
         let confined = confined.map_err(|error| self.refuse_for_fault(&call, &error))?;
-        self.leave_pass(
-            asking,
-            &call,
-            confined.as_deref().unwrap_or(text),
-            final_terms(&case),
-        );
+        self.leave_pass(asking, &call, confined.as_deref().unwrap_or(text), final_terms(&case));
         let is_planning =
             event.permission_mode.as_deref() == Some("plan") && case.decision.class > Class::Read;
         Ok(match confined {
@@ -260,19 +228,11 @@ impl Gate {
 
     /// Whether the agent asks for permission to do what has only just been approved.
     fn is_released(&self, asking: &Asking, text: &str) -> bool {
-        let caller = asking
-            .pass_for
-            .filter(|_| asking.event.moment == Moment::PermissionRequest);
+        let caller = asking.pass_for.filter(|_| asking.event.moment == Moment::PermissionRequest);
         let Some(pass) = caller.and_then(|caller| self.hooks.claim(caller, Some(text))) else {
             return false;
         };
-        let is_released = matches!(
-            pass.terms,
-            Terms::Final {
-                is_released: true,
-                ..
-            }
-        );
+        let is_released = matches!(pass.terms, Terms::Final { is_released: true, .. });
         if let Some(caller) = caller.filter(|_| is_released) {
             self.hooks.grant(caller, text, pass);
         }
@@ -282,15 +242,7 @@ impl Gate {
     fn leave_pass(&self, asking: &Asking, call: &Call, text: &str, terms: Terms) {
         if let Some(caller) = asking.pass_for {
             let (session, env) = (call.session.clone(), call.env.0.into());
-            self.hooks.grant(
-                caller,
-                text,
-                Pass {
-                    session,
-                    env,
-                    terms,
-                },
-            );
+            self.hooks.grant(caller, text, Pass { session, env, terms });
         }
     }
 
@@ -308,19 +260,12 @@ fn final_terms(case: &Case) -> Terms {
 
 fn reason_for(case: &Case) -> String {
     match case.decision.verdict.runs() {
-        true => format!(
-            "execgate: allowed ({})",
-            visible_line(&case.decision.source)
-        ),
+        true => format!("execgate: allowed ({})", visible_line(&case.decision.source)),
         false => "execgate: approved".to_owned(),
     }
 }
 
 fn output(stdout: String) -> Reply {
     let (status, stderr) = (0, String::new());
-    Reply::Exit {
-        status,
-        stdout,
-        stderr,
-    }
+    Reply::Exit { status, stdout, stderr }
 }

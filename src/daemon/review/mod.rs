@@ -47,26 +47,18 @@ impl Reviews {
 
     /// `None` on a node, whose gateway holds the reviewer.
     fn line(&self, policy: &Policy, target: Result<Target, Unusable>) -> Option<Health> {
-        let (is_auto, is_set) = (
-            policy.mode.value == Mode::Auto,
-            policy.reviewer().model.is_some(),
-        );
+        let (is_auto, is_set) =
+            (policy.mode.value == Mode::Auto, policy.reviewer().model.is_some());
         let (ok, detail, fix) = match target {
             _ if policy.file().tools.exec.host == Some(Host::Node) => return None,
             Err(_) if !is_auto && !is_set => {
                 (true, "none; only the auto mode uses one".to_owned(), None)
             }
-            Err(Unusable { problem, fix }) => (
-                !is_auto,
-                format!("none, so misses go to a person: {problem}"),
-                Some(fix),
-            ),
+            Err(Unusable { problem, fix }) => {
+                (!is_auto, format!("none, so misses go to a person: {problem}"), Some(fix))
+            }
             Ok(target) => {
-                let whose = if is_set {
-                    ""
-                } else {
-                    "the agent's own model, "
-                };
+                let whose = if is_set { "" } else { "the agent's own model, " };
                 let failure = self.reviewer.last_failure(&target);
                 let note = match &failure {
                     Some(failure) => format!("; the last review failed: {failure}"),
@@ -76,24 +68,15 @@ impl Reviews {
                 (failure.is_none(), format!("{whose}{target}{note}"), None)
             }
         };
-        Some(Health {
-            name: "reviewer".to_owned(),
-            ok,
-            detail,
-            fix,
-        })
+        Some(Health { name: "reviewer".to_owned(), ok, detail, fix })
     }
 }
 
 impl Health {
     /// The reviewer that a daemon would have if this process started it.
     pub fn of_reviewer(paths: &Paths, policy: &Policy) -> Option<Health> {
-        let target = Target::resolve(
-            &policy.reviewer(),
-            None,
-            &[Environment(&environment::own())],
-            paths,
-        );
+        let target =
+            Target::resolve(&policy.reviewer(), None, &[Environment(&environment::own())], paths);
         Reviews::default().line(policy, target)
     }
 }
@@ -145,9 +128,9 @@ impl Gate {
             Ok(requests) => {
                 rephrasing::objection(&packet.command, &requests).map(Reviewed::withheld)
             }
-            Err(error) => Some(Reviewed::failed(format_args!(
-                "cannot read earlier requests: {error}"
-            ))),
+            Err(error) => {
+                Some(Reviewed::failed(format_args!("cannot read earlier requests: {error}")))
+            }
         }
     }
 
@@ -163,18 +146,12 @@ impl Gate {
         let model =
             session.and_then(|session| self.reviews.agent_models.read().get(&session.id)?.clone());
         let of_session = session.and_then(|session| {
-            let root = Process::get(session.root.pid)
-                .ok()
-                .filter(|root| root.id == session.root)?;
+            let root =
+                Process::get(session.root.pid).ok().filter(|root| root.id == session.root)?;
             root.environment().ok()
         });
         let (of_session, own) = (of_session.unwrap_or_default(), environment::own());
         let environments = [Environment(&of_session), Environment(&own)];
-        Target::resolve(
-            &policy.reviewer(),
-            model.as_ref(),
-            &environments,
-            &self.paths,
-        )
+        Target::resolve(&policy.reviewer(), model.as_ref(), &environments, &self.paths)
     }
 }

@@ -23,29 +23,18 @@ impl Case<'_> {
             .map(|part| self.step(part))
             .filter(|step| seen.insert((step.argv.clone(), step.effects.clone())));
         let mut seen = FxHashSet::default();
-        let scripts = parts
-            .iter()
-            .flat_map(|part| &part.scripts)
-            .filter(|path| seen.insert(*path));
+        let scripts = parts.iter().flat_map(|part| &part.scripts).filter(|path| seen.insert(*path));
         let changed = call.session.changed_variables(call.env).into_iter();
         Packet {
             command: call.masked(&call.text()),
             cwd: self.shown(&call.cwd),
-            workspace: call
-                .session
-                .scope
-                .workspace
-                .as_ref()
-                .map(|folder| self.shown(folder)),
+            workspace: call.session.scope.workspace.as_ref().map(|folder| self.shown(folder)),
             host: host.to_owned(),
             class: self.decision.class,
             why_held: call.masked(&self.decision.reason),
             steps: steps.collect(),
             scripts: scripts
-                .map(|path| Script {
-                    path: self.shown(path),
-                    text: self.script_text(path),
-                })
+                .map(|path| Script { path: self.shown(path), text: self.script_text(path) })
                 .collect(),
             environment_names: call
                 .env
@@ -64,9 +53,8 @@ impl Case<'_> {
 
     fn step(&self, part: &Part) -> Step {
         // The words are masked together, since an option tells what the next word is.
-        let line = self.call.masked(&shell_words::join(
-            part.words.iter().map(|word| word.as_written()),
-        ));
+        let line =
+            self.call.masked(&shell_words::join(part.words.iter().map(|word| word.as_written())));
         Step {
             argv: shell_words::split(&line).unwrap_or_else(|_| vec![line]),
             class: part.class,
@@ -89,16 +77,10 @@ impl Case<'_> {
             return None;
         }
         let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
-        let file = std::fs::File::options()
-            .read(true)
-            .custom_flags(flags)
-            .open(path)
-            .ok()?;
+        let file = std::fs::File::options().read(true).custom_flags(flags).open(path).ok()?;
         file.metadata().ok().filter(|file| file.is_file())?;
         let mut bytes = Vec::new();
-        file.take(MAX_SCRIPT_BYTES + 1)
-            .read_to_end(&mut bytes)
-            .ok()?;
+        file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut bytes).ok()?;
         (bytes.len() as u64 <= MAX_SCRIPT_BYTES && !bytes.contains(&0))
             .then(|| self.call.masked(&text::from_bytes(&bytes)))
     }

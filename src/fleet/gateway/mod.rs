@@ -100,19 +100,13 @@ impl Gateway {
 
     pub async fn run(self: Arc<Gateway>) -> Infallible {
         let session = |link| self.session(link);
-        self.login
-            .keep_connected(&self.connection_fault, session)
-            .await
+        self.login.keep_connected(&self.connection_fault, session).await
     }
 
     async fn session(self: &Arc<Gateway>, link: Link) -> Result<Infallible> {
         let questions = link.client.subscribe(subject::to_gateway("*")).await?;
-        let bucket = policy::open_bucket(&link)
-            .await
-            .context("cannot open the policy's bucket")?;
-        let batches = audit::open_stream(&link)
-            .await
-            .context("cannot open the audit stream")?;
+        let bucket = policy::open_bucket(&link).await.context("cannot open the policy's bucket")?;
+        let batches = audit::open_stream(&link).await.context("cannot open the audit stream")?;
         self.connection_fault.clear();
         // Tasks of their own, so that a flood of records holds up no answer. They end with the set.
         let mut tasks = tokio::task::JoinSet::new();
@@ -133,11 +127,7 @@ impl Gateway {
             let mut approvers = self.approvals.reachable();
             approvers.dedup();
             let policy = bucket.stock(&link, &self.policy).await?;
-            let beacon = Beacon {
-                epoch: epoch.clone(),
-                approvers,
-                policy,
-            };
+            let beacon = Beacon { epoch: epoch.clone(), approvers, policy };
             if last
                 .as_ref()
                 .is_none_or(|(last, sent)| *last != beacon || sent.elapsed() >= BEACON_EVERY)
@@ -157,15 +147,11 @@ impl Gateway {
         let node = subject::node_of(&message.subject);
         let key = self.keys.read().get(node).cloned().flatten();
         let key = KeyPair::from_public_key(&key.context("it is from no admitted node")?)?;
-        Ok((
-            node,
-            message::open(&key, &message.subject, &message.payload)?,
-        ))
+        Ok((node, message::open(&key, &message.subject, &message.payload)?))
     }
 
     fn reject(&self, message: &async_nats::Message, error: anyhow::Error) {
-        self.rejection
-            .set(&error.context(format!("rejected a message on {}", message.subject)));
+        self.rejection.set(&error.context(format!("rejected a message on {}", message.subject)));
     }
 
     pub fn nodes(&self) -> Vec<Standing> {

@@ -55,10 +55,7 @@ impl Publisher {
 
     /// Takes up a change of the file. With a mistake in it, the last good policy stays.
     pub fn refresh(&self) {
-        self.fault.note(
-            self.take_up_change()
-                .context("the fleet's policy is not published"),
-        );
+        self.fault.note(self.take_up_change().context("the fleet's policy is not published"));
     }
 
     fn take_up_change(&self) -> Result<()> {
@@ -69,10 +66,7 @@ impl Publisher {
         Layer::parse(Role::Fleet, &self.source, &text)?;
         std::thread::sleep(SETTLING);
         if self.read()? == text {
-            let published = Published {
-                version: store::now().max(current.version + 1),
-                text,
-            };
+            let published = Published { version: store::now().max(current.version + 1), text };
             fleet::write(&self.last_good_file, serde_json::to_vec(&published)?)?;
             *self.current.lock() = Arc::new(published);
         }
@@ -108,10 +102,7 @@ pub(super) async fn open_bucket(link: &Link) -> Result<Bucket> {
     };
     context.get_or_create_stream(stream).await?;
     let store = context.get_key_value(subject::POLICY_BUCKET).await?;
-    Ok(Bucket {
-        store,
-        checked: None,
-    })
+    Ok(Bucket { store, checked: None })
 }
 
 impl Bucket {
@@ -123,12 +114,7 @@ impl Bucket {
         });
         if current.version > 0 && !is_stocked {
             let sealed = link.seal(subject::POLICY, &current)?;
-            if self
-                .store
-                .get(subject::POLICY_KEY)
-                .await?
-                .is_none_or(|held| held != sealed)
-            {
+            if self.store.get(subject::POLICY_KEY).await?.is_none_or(|held| held != sealed) {
                 self.store.put(subject::POLICY_KEY, sealed.into()).await?;
             }
             self.checked = Some((current.version, Instant::now()));

@@ -48,37 +48,16 @@ impl Gateway {
     async fn hear(&self, link: &Link, message: &async_nats::Message) -> Result<()> {
         match self.open(message)? {
             (node, ToGateway::Hello { report, open }) => {
-                self.heard
-                    .lock()
-                    .insert(node.to_owned(), (jiff::Timestamp::now(), report));
+                self.heard.lock().insert(node.to_owned(), (jiff::Timestamp::now(), report));
                 self.reconcile(link, node, open).await
             }
             (node, ToGateway::Ask(request)) => self.raise(node, *request),
-            (
-                node,
-                ToGateway::Review {
-                    id,
-                    binding,
-                    packet,
-                },
-            ) => {
+            (node, ToGateway::Review { id, binding, packet }) => {
                 let (node, link) = (node.to_owned(), link.clone());
-                let review = (self.reviewer)(Packet {
-                    host: node.clone(),
-                    ..*packet
-                });
+                let review = (self.reviewer)(Packet { host: node.clone(), ..*packet });
                 tokio::spawn(async move {
                     let reviewed = review.await;
-                    tell(
-                        &link,
-                        &node,
-                        &ToNode::Reviewed {
-                            id,
-                            binding,
-                            reviewed,
-                        },
-                    )
-                    .await
+                    tell(&link, &node, &ToNode::Reviewed { id, binding, reviewed }).await
                 });
                 Ok(())
             }
@@ -105,8 +84,7 @@ impl Gateway {
             if open_there.contains(&request.id) {
                 room = room.saturating_sub(1);
             } else {
-                self.approvals
-                    .withdraw(&request, "it was closed on its node")?;
+                self.approvals.withdraw(&request, "it was closed on its node")?;
             }
         }
         let mut requests = Vec::new();
@@ -152,9 +130,7 @@ impl Gateway {
     }
 
     pub(super) fn open_requests_of(&self, node: &str) -> Result<Vec<Request>> {
-        let open = self
-            .store
-            .open_requests_with_binding_prefix(&approval::relayed_prefix(node))?;
+        let open = self.store.open_requests_with_binding_prefix(&approval::relayed_prefix(node))?;
         Ok(open.into_iter().map(|stored| stored.request).collect())
     }
 }

@@ -80,9 +80,7 @@ impl Node {
 
     pub async fn run(self: Arc<Node>) -> Infallible {
         let session = |link| self.session(link);
-        self.login
-            .keep_connected(&self.connection_fault, session)
-            .await
+        self.login.keep_connected(&self.connection_fault, session).await
     }
 
     async fn session(&self, link: Link) -> Result<Infallible> {
@@ -110,30 +108,16 @@ impl Node {
 
     async fn hear(&self, link: &Link, message: &async_nats::Message) -> Result<()> {
         if message.subject.as_str() == subject::BEACON {
-            self.note_beacon(message::open(
-                &self.gateway,
-                subject::BEACON,
-                &message.payload,
-            )?);
+            self.note_beacon(message::open(&self.gateway, subject::BEACON, &message.payload)?);
             return Ok(());
         }
-        match message::open(
-            &self.gateway,
-            &subject::to_node(&self.name),
-            &message.payload,
-        )? {
+        match message::open(&self.gateway, &subject::to_node(&self.name), &message.payload)? {
             ToNode::Answered(answered) => self.accept(&answered),
             ToNode::Lapsed { request } => self.lapse(&request),
             ToNode::Unknown { requests } => self.ask_again(link, &requests).await,
-            ToNode::Reviewed {
-                id,
-                binding,
-                reviewed,
-            } => {
+            ToNode::Reviewed { id, binding, reviewed } => {
                 let waiter = self.reviews.lock().remove(&(id, binding));
-                let _ = waiter
-                    .context("no command waits for this review")?
-                    .send(reviewed);
+                let _ = waiter.context("no command waits for this review")?.send(reviewed);
                 Ok(())
             }
             ToNode::Stored { part, through } => Ok(self.store.confirm_shipped(&part, through)?),
@@ -145,10 +129,7 @@ impl Node {
             self.fetch_now.notify_one();
         }
         let mut last = self.beacon.lock();
-        if last
-            .as_ref()
-            .is_none_or(|(last, _)| last.epoch != beacon.epoch)
-        {
+        if last.as_ref().is_none_or(|(last, _)| last.epoch != beacon.epoch) {
             self.greet_now.notify_one();
         }
         *last = Some((beacon, Instant::now()));
@@ -158,27 +139,18 @@ impl Node {
     fn contact(&self) -> Option<(Link, Vec<String>)> {
         let (beacon, heard) = self.beacon.lock().clone()?;
         let is_live = heard.elapsed() < SILENCE && self.connection_fault.get().is_none();
-        Some((
-            self.link.lock().clone().filter(|_| is_live)?,
-            beacon.approvers,
-        ))
+        Some((self.link.lock().clone().filter(|_| is_live)?, beacon.approvers))
     }
 
     /// Why the node is cut off, if it is.
     pub fn outage(&self) -> Option<String> {
         let silence = || format!("no word from the gateway through {}", self.login.server);
-        self.contact()
-            .is_none()
-            .then(|| self.connection_fault.get().unwrap_or_else(silence))
+        self.contact().is_none().then(|| self.connection_fault.get().unwrap_or_else(silence))
     }
 
     /// What keeps the policy from coming or the log from going.
     pub fn faults(&self) -> Vec<String> {
-        self.policy_fault
-            .get()
-            .into_iter()
-            .chain(self.shipping_fault.get())
-            .collect()
+        self.policy_fault.get().into_iter().chain(self.shipping_fault.get()).collect()
     }
 
     pub fn last_rejection(&self) -> Option<String> {
@@ -198,15 +170,11 @@ impl Node {
 
 impl Approver for Node {
     fn name(&self) -> String {
-        let approvers = self
-            .contact()
-            .map(|(_, approvers)| approvers)
-            .unwrap_or_default();
+        let approvers = self.contact().map(|(_, approvers)| approvers).unwrap_or_default();
         format!("gateway: {}", approvers.join(", "))
     }
 
     fn is_reachable(&self) -> bool {
-        self.contact()
-            .is_some_and(|(_, approvers)| !approvers.is_empty())
+        self.contact().is_some_and(|(_, approvers)| !approvers.is_empty())
     }
 }

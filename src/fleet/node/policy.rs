@@ -28,15 +28,8 @@ impl Copy {
         let label = format!("# Published by {gateway} as version ");
         fleet::create_policy_file(&file, "")?;
         let text = fleet::read(&file)?.unwrap_or_default();
-        let version = text
-            .lines()
-            .last()
-            .and_then(|line| line.strip_prefix(&label)?.parse().ok());
-        Ok(Copy {
-            file,
-            label,
-            version: version.unwrap_or(0).into(),
-        })
+        let version = text.lines().last().and_then(|line| line.strip_prefix(&label)?.parse().ok());
+        Ok(Copy { file, label, version: version.unwrap_or(0).into() })
     }
 
     pub fn version(&self) -> i64 {
@@ -44,10 +37,7 @@ impl Copy {
     }
 
     fn replace(&self, Published { version, text }: Published) -> Result<()> {
-        ensure!(
-            version >= self.version(),
-            "it is older than the one in force"
-        );
+        ensure!(version >= self.version(), "it is older than the one in force");
         if version > self.version() {
             Layer::parse(Role::Fleet, &self.file, &text)?;
             fleet::write(&self.file, format!("{text}\n{}{version}\n", self.label))?;

@@ -44,12 +44,7 @@ impl Node {
             policy: self.policy.version(),
             unshipped: self.unshipped()?,
         };
-        let open = self
-            .approvals
-            .pending()?
-            .into_iter()
-            .map(|request| request.id)
-            .collect();
+        let open = self.approvals.pending()?.into_iter().map(|request| request.id).collect();
         self.tell(link, &ToGateway::Hello { report, open }).await
     }
 
@@ -76,17 +71,9 @@ impl Node {
 
     /// The signature has shown that the gateway meant this answer for this node.
     pub(super) fn accept(&self, answered: &Answered) -> Result<()> {
-        let Answered {
-            request: id,
-            binding,
-            answer,
-            by,
-            until,
-        } = answered;
-        let (stored, _) = self
-            .store
-            .request(id)?
-            .with_context(|| format!("there is no request {id}"))?;
+        let Answered { request: id, binding, answer, by, until } = answered;
+        let (stored, _) =
+            self.store.request(id)?.with_context(|| format!("there is no request {id}"))?;
         ensure!(
             stored.request.binding == *binding,
             "the answer to request {id} is bound to another command"
@@ -95,16 +82,14 @@ impl Node {
             *answer == Answer::Deny || store::now() < *until,
             "the approval of request {id} has expired; if it is new, this host's clock or the gateway's is wrong"
         );
-        self.approvals
-            .answer_until(id, *answer, &format!("{by}, through the gateway"), *until)?;
+        self.approvals.answer_until(id, *answer, &format!("{by}, through the gateway"), *until)?;
         Ok(())
     }
 
     /// Otherwise the command's retries would join a request that nobody can see.
     pub(super) fn lapse(&self, id: &str) -> Result<()> {
         if let Some((stored, _)) = self.store.request(id)? {
-            self.approvals
-                .withdraw(&stored.request, "it has lapsed at the gateway")?;
+            self.approvals.withdraw(&stored.request, "it has lapsed at the gateway")?;
         }
         Ok(())
     }
@@ -132,15 +117,7 @@ impl Node {
             reviews.retain(|_, waiter| !waiter.is_closed());
             reviews.insert((id.clone(), binding.clone()), waiter);
         }
-        self.tell(
-            &link,
-            &ToGateway::Review {
-                id,
-                binding,
-                packet,
-            },
-        )
-        .await?;
+        self.tell(&link, &ToGateway::Review { id, binding, packet }).await?;
         while Instant::now() < deadline {
             if let Ok(reviewed) = timeout(LOOK_FOR_OUTAGE, &mut reviewed).await {
                 return Ok(reviewed?);

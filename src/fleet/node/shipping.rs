@@ -37,8 +37,7 @@ impl Node {
                     (0, Instant::now(), LONGEST_PATIENCE.min(patience * 2));
             }
             let drained = self.drain(link, &stream, &mut sent).await;
-            self.shipping_fault
-                .note(drained.context("cannot ship the audit log"));
+            self.shipping_fault.note(drained.context("cannot ship the audit log"));
             tokio::time::sleep(LOOK_EVERY).await;
         }
     }
@@ -54,10 +53,7 @@ impl Node {
                 shrink(&mut batch)?;
                 sealed = link.seal(&subject, &batch)?;
             }
-            stream
-                .publish(subject.clone(), sealed.into())
-                .await?
-                .await?;
+            stream.publish(subject.clone(), sealed.into()).await?.await?;
             *sent = batch.through;
         }
         Ok(())
@@ -69,29 +65,14 @@ fn shrink(batch: &mut Batch) -> Result<()> {
         return cut(record);
     }
     batch.records.truncate(batch.records.len() / 2);
-    batch.through = batch
-        .records
-        .last()
-        .context("an empty batch is too large")?
-        .id;
+    batch.through = batch.records.last().context("an empty batch is too large")?.id;
     Ok(())
 }
 
 fn cut(record: &mut Record) -> Result<()> {
-    let Record {
-        command,
-        reason,
-        source,
-        cwd,
-        agent,
-        workspace,
-        rules,
-        ..
-    } = record;
+    let Record { command, reason, source, cwd, agent, workspace, rules, .. } = record;
     rules.clear();
-    let texts = [command, reason, source, cwd, agent]
-        .into_iter()
-        .chain(workspace);
+    let texts = [command, reason, source, cwd, agent].into_iter().chain(workspace);
     let long: Vec<_> = texts.filter(|text| text.len() > 2 * CUT_TO).collect();
     anyhow::ensure!(!long.is_empty(), "record {} is too large", record.id);
     for text in long {

@@ -75,11 +75,7 @@ fn isolate(command: &mut Command, plan: &Plan) {
         command.arg("--unshare-net");
     }
     if is_full_root() && plan.base.metadata().is_ok_and(|folder| folder.uid() != 0) {
-        command.args(
-            FILE_CAPABILITIES
-                .iter()
-                .flat_map(|name| ["--cap-add", name]),
-        );
+        command.args(FILE_CAPABILITIES.iter().flat_map(|name| ["--cap-add", name]));
     } else {
         command.arg("--unshare-user");
     }

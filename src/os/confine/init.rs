@@ -43,12 +43,8 @@ pub(super) struct Ended {
 
 /// `descriptor` is the number of the socket to the launcher.
 pub fn run(descriptor: &[u8]) -> io::Result<()> {
-    let number = str::from_utf8(descriptor)
-        .ok()
-        .and_then(|it| it.parse().ok());
-    let number: RawFd = number
-        .filter(|&it| it >= 0)
-        .ok_or(ErrorKind::InvalidInput)?;
+    let number = str::from_utf8(descriptor).ok().and_then(|it| it.parse().ok());
+    let number: RawFd = number.filter(|&it| it >= 0).ok_or(ErrorKind::InvalidInput)?;
     // SAFETY: the launcher left this descriptor open for this process, and nothing else owns it.
     let mut launcher = unsafe { UnixStream::from_raw_fd(number) };
     fcntl(&launcher, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
@@ -117,10 +113,7 @@ fn not_started(start: &Start, error: &io::Error) -> Ended {
         ErrorKind::NotFound => NOT_FOUND,
         _ => NOT_EXECUTABLE,
     };
-    Ended {
-        status: libc::W_EXITCODE(status.into(), 0),
-        left_children: false,
-    }
+    Ended { status: libc::W_EXITCODE(status.into(), 0), left_children: false }
 }
 
 /// Collects every child that has ended. `Some` if the command is among them.
@@ -133,10 +126,7 @@ fn reap(command: Pid) -> Option<Ended> {
             pid if pid == command.as_raw() => ended = Some(status),
             pid if pid > 0 => {}
             pid => {
-                return ended.map(|status| Ended {
-                    status,
-                    left_children: pid == 0,
-                });
+                return ended.map(|status| Ended { status, left_children: pid == 0 });
             }
         }
     }

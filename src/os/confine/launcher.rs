@@ -38,9 +38,8 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
     plan.cache = plan.cache.and_then(|cache| variables::make_cache(&cache));
     (plan.paths).extend(plan.cache.clone().map(|cache| (cache, Access::Write)));
     // A descriptor of ours must not take the place of a standard one that is closed.
-    let _spares: Vec<_> = iter::from_fn(|| File::open("/").ok())
-        .take_while(|spare| spare.as_raw_fd() <= 2)
-        .collect();
+    let _spares: Vec<_> =
+        iter::from_fn(|| File::open("/").ok()).take_while(|spare| spare.as_raw_fd() <= 2).collect();
     let layout = Layout::of(&plan)?;
     let was_blocked = SigSet::thread_get_mask()?;
     // Bubblewrap inherits the mask, and so outlives a Ctrl-C that the command survives.

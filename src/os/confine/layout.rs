@@ -142,10 +142,7 @@ fn locate(path: &Path) -> io::Result<(PathBuf, Metadata)> {
 /// Opens a file only to name it, which needs no permission and never blocks.
 pub fn open_place(path: &Path, flags: i32) -> io::Result<File> {
     let mut options = File::options();
-    options
-        .read(true)
-        .custom_flags(libc::O_PATH | flags)
-        .open(path)
+    options.read(true).custom_flags(libc::O_PATH | flags).open(path)
 }
 
 pub fn by_descriptor(file: &File) -> PathBuf {

@@ -103,10 +103,7 @@ fn enter(ruleset: &Ruleset, reach: &Reach) -> io::Result<()> {
 
 fn grant(rules: &OwnedFd, path: &[u8], allowed_access: u64) -> io::Result<()> {
     let place = open_place(OsStr::from_bytes(path).as_ref(), 0)?;
-    let rule = PathBeneath {
-        allowed_access,
-        parent_fd: place.as_raw_fd(),
-    };
+    let rule = PathBeneath { allowed_access, parent_fd: place.as_raw_fd() };
     let (call, rules) = (libc::SYS_landlock_add_rule, rules.as_raw_fd());
     // SAFETY: `rule` has the layout that this kind of rule takes, and outlives the call.
     Errno::result(unsafe { libc::syscall(call, rules, RULE_PATH_BENEATH, &raw const rule, 0) })?;
@@ -128,10 +125,7 @@ fn filter(
     let mut calls = BTreeMap::<i64, Vec<SeccompRule>>::new();
     // These type into the terminal, where the user's shell would read it.
     let typing = [libc::TIOCSTI, libc::TIOCLINUX].map(|request| equals(1, request as i32));
-    calls.insert(
-        libc::SYS_ioctl,
-        typing.into_iter().collect::<Result<_, _>>()?,
-    );
+    calls.insert(libc::SYS_ioctl, typing.into_iter().collect::<Result<_, _>>()?);
     // The kernel's key rings hold credentials, and io_uring makes sockets past this filter.
     let (keys, rings) = (libc::SYS_keyctl, libc::SYS_io_uring_setup);
     calls.extend([keys, libc::SYS_add_key, libc::SYS_request_key].map(|call| (call, vec![])));
@@ -164,9 +158,5 @@ fn filter(
 fn x32_number(call: i64) -> i64 {
     const X32: i64 = 0x4000_0000;
     const X32_IOCTL: i64 = 514;
-    X32 | if call == libc::SYS_ioctl {
-        X32_IOCTL
-    } else {
-        call
-    }
+    X32 | if call == libc::SYS_ioctl { X32_IOCTL } else { call }
 }

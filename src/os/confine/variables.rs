@@ -17,12 +17,7 @@ pub type Variables = BTreeMap<OsString, OsString>;
 const HARMLESS: &[&str] = &["GIT_CONFIG_KEY_*", "TOKENIZERS_PARALLELISM"];
 
 /// Caches that builds write, and that `XDG_CACHE_HOME` alone may not move.
-const BUILD_CACHES: &[&str] = &[
-    "GOCACHE",
-    "CCACHE_DIR",
-    "CCACHE_TEMPDIR",
-    "npm_config_cache",
-];
+const BUILD_CACHES: &[&str] = &["GOCACHE", "CCACHE_DIR", "CCACHE_TEMPDIR", "npm_config_cache"];
 
 /// The same, where the default needs no moving.
 const CHOSEN_CACHES: &[&str] = &[

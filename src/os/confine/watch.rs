@@ -19,10 +19,7 @@ pub struct Watched {
 
 impl Watched {
     pub fn new(path: &Path) -> Watched {
-        Watched {
-            path: path.to_owned(),
-            link: first_link(path),
-        }
+        Watched { path: path.to_owned(), link: first_link(path) }
     }
 
     /// Undoes any change, and says so. What it moves goes into `attic`.

@@ -20,13 +20,8 @@ use crate::wire::Exec;
 
 const ONLY_NAME: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 /// The signals with which a person or an agent ends or suspends a wait.
-const INTERRUPTING: [i32; 5] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGTERM,
-    libc::SIGTSTP,
-];
+const INTERRUPTING: [i32; 5] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGTSTP];
 
 pub struct Caller {
     /// The process, whichever of its threads made the call.

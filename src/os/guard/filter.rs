@@ -24,20 +24,12 @@ const CONVENTIONS: &[Convention] = &[
     convention(0x4000_0028, 4, [11, 387, 383]), // Arm
 ];
 
-pub const IS_SUPPORTED: bool = cfg!(all(
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-    target_endian = "little"
-));
+pub const IS_SUPPORTED: bool =
+    cfg!(all(any(target_arch = "x86_64", target_arch = "aarch64"), target_endian = "little"));
 
 const fn convention(arch: u32, pointer_size: usize, numbers: [u32; 3]) -> Convention {
     let [execve, execveat, seccomp] = numbers;
-    Convention {
-        arch,
-        pointer_size,
-        execve,
-        execveat,
-        seccomp,
-    }
+    Convention { arch, pointer_size, execve, execveat, seccomp }
 }
 
 impl Convention {
@@ -51,12 +43,7 @@ impl Convention {
 /// Notifies on exec. It also refuses a second listener, as the kernel does only while the first
 /// lives: a process that outlived the guard could otherwise answer its own execs.
 pub fn program() -> Vec<sock_filter> {
-    let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter {
-        code: code as u16,
-        jt,
-        jf,
-        k,
-    };
+    let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
     let if_equal = |value, skip, else_skip| step(BPF_JMP | BPF_JEQ, value, skip, else_skip);
     let end = |action| step(BPF_RET, action, 0, 0);

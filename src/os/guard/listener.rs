@@ -35,10 +35,7 @@ pub fn check_support() -> Result<()> {
         yama.trim() != "3" && (yama.trim() != "2" || is_root),
         "kernel.yama.ptrace_scope keeps it from reading an exec's arguments"
     );
-    let own = RemoteIoVec {
-        base: std::ptr::from_ref(&is_root) as usize,
-        len: 1,
-    };
+    let own = RemoteIoVec { base: std::ptr::from_ref(&is_root) as usize, len: 1 };
     process_vm_readv(Pid::this(), &mut [IoSliceMut::new(&mut [0])], &[own])
         .context("it cannot read an exec's arguments")?;
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
@@ -46,10 +43,7 @@ pub fn check_support() -> Result<()> {
     let trial = std::thread::spawn(|| {
         let listener = Listener::install().context("seccomp notification is unavailable")?;
         let answer = listener.send(0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
-        ensure!(
-            answer == Err(Errno::ENOENT),
-            "this kernel cannot let an exec go on"
-        );
+        ensure!(answer == Err(Errno::ENOENT), "this kernel cannot let an exec go on");
         Ok(())
     });
     trial.join().map_err(|_| anyhow!("its trial failed"))?
@@ -68,10 +62,7 @@ impl Listener {
         let request = libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS;
         // SAFETY: this request takes a number. Before Linux 6.6 it fails, which costs only time.
         unsafe { libc::ioctl(descriptor.as_raw_fd(), request, SYNC_WAKE_UP) };
-        Ok(Listener {
-            descriptor,
-            stops_privilege,
-        })
+        Ok(Listener { descriptor, stops_privilege })
     }
 
     pub fn next(&self) -> nix::Result<Notification> {
@@ -105,12 +96,7 @@ impl Listener {
     }
 
     fn send(&self, id: u64, error: i32, flags: u32) -> nix::Result<()> {
-        let mut response = libc::seccomp_notif_resp {
-            id,
-            val: 0,
-            error,
-            flags,
-        };
+        let mut response = libc::seccomp_notif_resp { id, val: 0, error, flags };
         // SAFETY: the request reads that structure.
         unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) }
     }
@@ -137,10 +123,7 @@ fn install_with_best_flags() -> nix::Result<OwnedFd> {
 
 fn install(flags: libc::c_ulong) -> nix::Result<OwnedFd> {
     let mut steps = filter::program();
-    let program = libc::sock_fprog {
-        len: steps.len() as u16,
-        filter: steps.as_mut_ptr(),
-    };
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     let mode = libc::SECCOMP_SET_MODE_FILTER;
     // SAFETY: `program` describes `steps`, which outlive the call.
     let result = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) };

@@ -24,8 +24,7 @@ pub struct Reviewer {
 impl Policy {
     /// An agent's table replaces the general one whole, so that no key goes to another's server.
     pub fn reviewer(&self) -> Reviewer {
-        self.setting(|exec| exec.reviewer.clone())
-            .unwrap_or_default()
+        self.setting(|exec| exec.reviewer.clone()).unwrap_or_default()
     }
 }
 
@@ -88,10 +87,7 @@ impl FromStr for Model {
             "a model is written openai/NAME, anthropic/NAME, gemini/NAME or ollama/NAME; \
              for an OpenAI-compatible server, openai/NAME with a base_url",
         )?;
-        Ok(Model {
-            provider,
-            name: name.to_owned(),
-        })
+        Ok(Model { provider, name: name.to_owned() })
     }
 }
 
@@ -117,11 +113,8 @@ impl FromStr for BaseUrl {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<BaseUrl, &'static str> {
-        let url = Url::parse(text)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.map(BaseUrl)
-            .ok_or("expected an address such as http://127.0.0.1:8080/v1")
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(BaseUrl).ok_or("expected an address such as http://127.0.0.1:8080/v1")
     }
 }
 

@@ -22,41 +22,23 @@ impl Walker<'_> {
         state: &mut State,
     ) -> Walked<Understood<()>> {
         // zsh takes the operand for arithmetic.
-        for operand in operands
-            .iter()
-            .filter(|_| self.any_shell())
-            .collect::<Vec<_>>()
-        {
+        for operand in operands.iter().filter(|_| self.any_shell()).collect::<Vec<_>>() {
             self.evaluate_number(operand, name, state)?;
         }
         let is_well_formed = matches!(operands, [] | [_])
-            && !operands
-                .iter()
-                .any(|operand| operand.splits() && !operand.is_inert());
+            && !operands.iter().any(|operand| operand.splits() && !operand.is_inert());
         let leaves = match name {
             "exit" => true,
-            "return" => self
-                .calls
-                .last_mut()
-                .map(|call| record(&mut call.returned, state))
-                .is_some(),
+            "return" => {
+                self.calls.last_mut().map(|call| record(&mut call.returned, state)).is_some()
+            }
             _ => {
-                let reach = if operands.is_empty() {
-                    1
-                } else {
-                    self.loops.len()
-                };
-                self.loops
-                    .iter_mut()
-                    .rev()
-                    .take(reach)
-                    .for_each(|target| record(target, state));
+                let reach = if operands.is_empty() { 1 } else { self.loops.len() };
+                self.loops.iter_mut().rev().take(reach).for_each(|target| record(target, state));
                 self.loops.len() > self.context.outer_loops
             }
         };
-        let is_help = operands
-            .iter()
-            .any(|operand| operand.prefix().starts_with("--"));
+        let is_help = operands.iter().any(|operand| operand.prefix().starts_with("--"));
         state.reachable &= !(leaves && is_well_formed && !is_help);
         Ok(Ok(()))
     }
@@ -69,13 +51,8 @@ impl Walker<'_> {
         if !letters.is_empty() || signals.is_empty() || text == "-" || is_digits(text) {
             return Ok(());
         }
-        let interrupts = signals
-            .iter()
-            .any(|signal| !matches!(signal.text(), Some("EXIT" | "0")));
-        let trap = Trap {
-            text: text.to_owned(),
-            interrupts,
-        };
+        let interrupts = signals.iter().any(|signal| !matches!(signal.text(), Some("EXIT" | "0")));
+        let trap = Trap { text: text.to_owned(), interrupts };
         if self.traps.len() >= MAX_NAMES {
             return Err("sets too many traps");
         }
@@ -91,9 +68,8 @@ impl Walker<'_> {
     /// Whether an alias is used depends on the shell, so each later use of its name is opaque.
     pub(super) fn alias(&mut self, operands: &[Value], state: &State) -> Walked<Understood<()>> {
         for operand in operands {
-            let Some(text) = operand
-                .text()
-                .filter(|text| *text == "-p" || !text.starts_with(['-', '+']))
+            let Some(text) =
+                operand.text().filter(|text| *text == "-p" || !text.starts_with(['-', '+']))
             else {
                 return Ok(Err(UNKNOWN_OPERAND));
             };

@@ -45,10 +45,7 @@ impl Walker<'_> {
             state.pushed.push(state.cwd.clone());
         }
         self.spend(state.cwd.size() / 16 + target.as_ref().map_or(0, Cwd::size) / 16)?;
-        state.previous = Some(std::mem::replace(
-            &mut state.cwd,
-            target.unwrap_or(Cwd::Unknown),
-        ));
+        state.previous = Some(std::mem::replace(&mut state.cwd, target.unwrap_or(Cwd::Unknown)));
         Ok(())
     }
 
@@ -59,10 +56,7 @@ impl Walker<'_> {
         };
         let searches = ["CDPATH", "cdpath"].iter().any(|name| {
             !self.is_tracked(name)
-                || state
-                    .variables
-                    .get(*name)
-                    .is_some_and(|list| list.first() != Value::EMPTY)
+                || state.variables.get(*name).is_some_and(|list| list.first() != Value::EMPTY)
         });
         let root = [PathBuf::from("/")];
         let bases = match &state.cwd {
@@ -72,9 +66,7 @@ impl Walker<'_> {
         };
         // The shell drops `a/..` from the path as text, unless no such folder exists. Only then
         // does a symbolic link `a` count.
-        let mut parts = target
-            .components()
-            .skip_while(|part| *part != Component::ParentDir);
+        let mut parts = target.components().skip_while(|part| *part != Component::ParentDir);
         let may_follow_link = parts.any(|part| matches!(part, Component::Normal(_)));
         let mut folders = Vec::new();
         for base in bases {
@@ -111,11 +103,7 @@ impl Walker<'_> {
             return None;
         }
         // It was made under the first `TMPDIR`, unless the text has changed that.
-        let (_, parent) = self
-            .start
-            .variables
-            .iter()
-            .find(|(name, _)| name == "TMPDIR")?;
+        let (_, parent) = self.start.variables.iter().find(|(name, _)| name == "TMPDIR")?;
         let is_unchanged = state.get("TMPDIR").first().text() == Some(parent);
         is_unchanged.then(|| {
             text::to_path(&format!("{parent}/{MADE_UP_FOLDER}{}", word.suffix)).into_owned()

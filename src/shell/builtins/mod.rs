@@ -18,10 +18,7 @@ type Understood<T> = Result<T, &'static str>;
 const UNKNOWN_OPERAND: &str = "has an option or operand whose effect on the shell is not known";
 
 pub fn declares(name: &str) -> bool {
-    matches!(
-        name,
-        "export" | "local" | "declare" | "typeset" | "readonly"
-    )
+    matches!(name, "export" | "local" | "declare" | "typeset" | "readonly")
 }
 
 /// The special builtins of POSIX. Assignments before them may last.
@@ -76,11 +73,7 @@ fn written(words: &[Value]) -> String {
 fn modifiers(words: &[Value]) -> usize {
     let mut count = 0;
     loop {
-        let next = |offset: usize| {
-            words
-                .get(count + offset)
-                .map(|word| word.text().unwrap_or("?"))
-        };
+        let next = |offset: usize| words.get(count + offset).map(|word| word.text().unwrap_or("?"));
         count += match (next(0), next(1), next(2)) {
             (Some("command"), Some("--" | "-p"), Some(name))
             | (Some("exec" | "builtin"), Some("--"), Some(name))
@@ -183,10 +176,7 @@ impl Walker<'_> {
             self.opaque(&written(&command.words), why);
         }
         let failed = failed.unwrap_or_else(|| state.clone());
-        let mut outcome = Outcome {
-            succeeded: state,
-            failed,
-        };
+        let mut outcome = Outcome { succeeded: state, failed };
         if !std::rc::Rc::ptr_eq(&before.variables, &outcome.succeeded.variables) {
             outlast(&command.assignments, &before, &mut outcome);
         }

@@ -40,11 +40,7 @@ pub(super) fn shopt(operands: &[Value]) -> Understood<()> {
         name.text()
             .is_some_and(|name| !letters.contains(['s', 'u']) || HARMLESS_SHOPTS.contains(&name))
     };
-    if names.iter().all(is_harmless) {
-        Ok(())
-    } else {
-        Err(UNKNOWN_OPERAND)
-    }
+    if names.iter().all(is_harmless) { Ok(()) } else { Err(UNKNOWN_OPERAND) }
 }
 
 impl Walker<'_> {
@@ -68,11 +64,8 @@ impl Walker<'_> {
             }
             let on = option.starts_with('-');
             for letter in option[1..].chars() {
-                let name = if letter == 'o' {
-                    operands.split_off_first().map(Value::text)
-                } else {
-                    None
-                };
+                let name =
+                    if letter == 'o' { operands.split_off_first().map(Value::text) } else { None };
                 match (letter, name) {
                     ('e', _) | (_, Some(Some("errexit"))) => state.exits_on_error = on,
                     // With `+H` and the like, a feature that is off stays off.

@@ -6,9 +6,7 @@ use crate::shell::value::Value;
 pub const EVALUATES: &str = "has a format that can set a variable or evaluate an argument";
 
 pub fn only_prints(operands: &[Value], may_be_zsh: bool) -> bool {
-    let operands = operands
-        .strip_prefix(&[Value::known("--")])
-        .unwrap_or(operands);
+    let operands = operands.strip_prefix(&[Value::known("--")]).unwrap_or(operands);
     let (format, arguments) = match operands {
         [] => return true,
         [Value::Known(format), arguments @ ..] => (format, arguments),

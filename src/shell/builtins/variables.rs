@@ -54,9 +54,7 @@ impl Walker<'_> {
         let (letters, operands) = options(operands);
         let allowed = if builtin == "export" { "n" } else { "aAgilrux" };
         if !letters.chars().all(|letter| allowed.contains(letter)) {
-            return Ok(Err(
-                "exports a function or makes one variable stand for another",
-            ));
+            return Ok(Err("exports a function or makes one variable stand for another"));
         }
         let is_local = !matches!(builtin, "export" | "readonly") && !letters.contains('g');
         // Outside a function `local` fails, and `-g` sets a variable that may be hidden.
@@ -106,11 +104,7 @@ impl Walker<'_> {
             };
             if let Some(new) = new {
                 if is_local && *old == Variable::Table && new != Variable::Table {
-                    self.store(
-                        name,
-                        Variable::List(vec![Value::unknown().several()]),
-                        state,
-                    );
+                    self.store(name, Variable::List(vec![Value::unknown().several()]), state);
                 }
                 self.assign(name, if is_certain { new } else { new.join(&old) }, state)?;
             }
@@ -134,10 +128,7 @@ impl Walker<'_> {
             let Some(name) = operand.text() else {
                 return Ok(Err(UNKNOWN_NAME));
             };
-            if state
-                .functions
-                .get(name)
-                .is_some_and(|binding| binding.certain)
+            if state.functions.get(name).is_some_and(|binding| binding.certain)
                 && let Some(binding) = Rc::make_mut(&mut state.functions).get_mut(name)
             {
                 binding.certain = false;
@@ -146,9 +137,7 @@ impl Walker<'_> {
                 continue;
             }
             let (name, subscript) = name.split_at(name_length(name));
-            let index = subscript
-                .strip_prefix('[')
-                .and_then(|rest| rest.strip_suffix(']'));
+            let index = subscript.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
             let old = state.get(name);
             let new = match index {
                 Some(index) if is_digits(index) => Variable::List(vec![old.any().several()]),
@@ -185,9 +174,7 @@ impl Walker<'_> {
             && let Some(letters) = option.strip_prefix('-').filter(|_| builtin != "getopts")
         {
             operands = rest;
-            let mut letters = letters
-                .trim_start_matches(|letter| flags.contains(letter))
-                .chars();
+            let mut letters = letters.trim_start_matches(|letter| flags.contains(letter)).chars();
             let Some(letter) = letters.next() else {
                 continue;
             };
@@ -210,22 +197,14 @@ impl Walker<'_> {
             }
         }
         match builtin {
-            "getopts" => names.extend(
-                operands
-                    .get(1)
-                    .cloned()
-                    .into_iter()
-                    .chain([Value::known(default)]),
-            ),
+            "getopts" => {
+                names.extend(operands.get(1).cloned().into_iter().chain([Value::known(default)]))
+            }
             _ if operands.is_empty() && names.is_empty() => names.push(Value::known(default)),
             _ => names.extend_from_slice(operands),
         }
-        let held: Vec<_> = command
-            .redirected
-            .variables
-            .iter()
-            .map(|name| Value::inherited(Some(name)))
-            .collect();
+        let held: Vec<_> =
+            command.redirected.variables.iter().map(|name| Value::inherited(Some(name))).collect();
         let line = Value::derived(&held);
         for name in &names {
             let Some(name) = name_of(name) else {
@@ -266,18 +245,10 @@ impl Walker<'_> {
             }
             _ => !word.is_inert() && (word.prefix().is_empty() || word.prefix().starts_with('-')),
         };
-        let options = if builtin == "printf" {
-            operands.get(..1).unwrap_or(&[])
-        } else {
-            operands
-        };
+        let options = if builtin == "printf" { operands.get(..1).unwrap_or(&[]) } else { operands };
         if !options.iter().any(may_store) {
             let is_safe = builtin != "printf" || printf::only_prints(operands, self.any_shell());
-            return Ok(if is_safe {
-                Ok(false)
-            } else {
-                Err(printf::EVALUATES)
-            });
+            return Ok(if is_safe { Ok(false) } else { Err(printf::EVALUATES) });
         }
         match operands {
             [Value::Known(option), Value::Known(name), rest @ ..]

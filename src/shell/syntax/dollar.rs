@@ -71,11 +71,7 @@ impl Lexer<'_, '_> {
         if self.dialect == Dialect::Any && body[..length].contains('\'') {
             return Err(AMBIGUOUS);
         }
-        push_text(
-            pieces,
-            &ansi::decode(&body[..length]).ok_or(AMBIGUOUS)?,
-            true,
-        );
+        push_text(pieces, &ansi::decode(&body[..length]).ok_or(AMBIGUOUS)?, true);
         self.at += length + 2;
         Ok(())
     }
@@ -103,10 +99,7 @@ impl Lexer<'_, '_> {
         if !self.eat("((") {
             return Ok(None);
         }
-        let expression = self.enclosed(Within::Arithmetic {
-            open: b'(',
-            close: b')',
-        })?;
+        let expression = self.enclosed(Within::Arithmetic { open: b'(', close: b')' })?;
         if self.eat(")") {
             return Ok(Some(expression));
         }
@@ -120,10 +113,7 @@ impl Lexer<'_, '_> {
 
     fn square_brackets(&mut self) -> Result<Vec<Piece>, Error> {
         self.at += 1;
-        self.enclosed(Within::Arithmetic {
-            open: b'[',
-            close: b']',
-        })
+        self.enclosed(Within::Arithmetic { open: b'[', close: b']' })
     }
 
     /// Reads one level deeper, up to and with the closing character.
@@ -153,24 +143,12 @@ impl Lexer<'_, '_> {
             return Err(AMBIGUOUS);
         }
         // To zsh, `$name[i]` has a subscript, which is arithmetic.
-        if let Some(inside) = joined
-            .strip_prefix('[')
-            .filter(|_| self.dialect == Dialect::Any)
-        {
-            let length = inside
-                .bytes()
-                .take(64)
-                .position(|byte| byte == b']')
-                .ok_or(AMBIGUOUS)?;
+        if let Some(inside) = joined.strip_prefix('[').filter(|_| self.dialect == Dialect::Any) {
+            let length = inside.bytes().take(64).position(|byte| byte == b']').ok_or(AMBIGUOUS)?;
             let operation = Operation::Slice(vec![Piece::Quoted(inside[..length].to_owned())]);
             return match inside[..length].contains(['[', '(']) {
                 true => Err(AMBIGUOUS),
-                false => Ok(Parameter {
-                    name,
-                    braced: false,
-                    subscript: None,
-                    operation,
-                }),
+                false => Ok(Parameter { name, braced: false, subscript: None, operation }),
             };
         }
         let differs_in_zsh = match joined.as_bytes() {
@@ -183,12 +161,7 @@ impl Lexer<'_, '_> {
             true => Operation::Rewrite(Vec::new()),
             false => Operation::Value,
         };
-        Ok(Parameter {
-            name,
-            braced: false,
-            subscript: None,
-            operation,
-        })
+        Ok(Parameter { name, braced: false, subscript: None, operation })
     }
 
     fn braced_parameter(&mut self, quoted: bool) -> Result<Parameter, Error> {
@@ -218,12 +191,7 @@ impl Lexer<'_, '_> {
             Some(b'!') if subscript.is_none() && self.eat("}") => Operation::Indirect,
             Some(_) => return Err(BAD_PARAMETER),
         };
-        Ok(Parameter {
-            name,
-            braced: true,
-            subscript,
-            operation,
-        })
+        Ok(Parameter { name, braced: true, subscript, operation })
     }
 
     fn operation(&mut self, quoted: bool) -> Result<Operation, Error> {
@@ -239,29 +207,21 @@ impl Lexer<'_, '_> {
                 b'}',
                 ..,
             ] => (2, rest),
-            rest @ [
-                b'-' | b'=' | b'?' | b'+' | b'#' | b'%' | b'/' | b'^' | b',' | b':',
-                ..,
-            ] => (1, rest),
+            rest @ [b'-' | b'=' | b'?' | b'+' | b'#' | b'%' | b'/' | b'^' | b',' | b':', ..] => {
+                (1, rest)
+            }
             _ => {
-                return self
-                    .eat("}")
-                    .then_some(Operation::Value)
-                    .ok_or(BAD_PARAMETER);
+                return self.eat("}").then_some(Operation::Value).ok_or(BAD_PARAMETER);
             }
         };
         self.at += length;
         let operator = &rest[..length];
-        let word = self.enclosed(Within::Braces {
-            quoted: quoted || operator == b":",
-        })?;
+        let word = self.enclosed(Within::Braces { quoted: quoted || operator == b":" })?;
         Ok(match *operator {
             [b':'] => Operation::Slice(word),
-            [.., sign @ (b'-' | b'=' | b'?' | b'+')] => Operation::Fallback {
-                sign,
-                colon: length == 2,
-                word,
-            },
+            [.., sign @ (b'-' | b'=' | b'?' | b'+')] => {
+                Operation::Fallback { sign, colon: length == 2, word }
+            }
             [sign @ (b'#' | b'%'), ..] => {
                 // Double quotes around the whole leave the pattern's `*` active.
                 let source = &rest[length..rest.len() - self.rest().len() - 1];

@@ -32,12 +32,7 @@ impl Lexer<'_, '_> {
             return Err(AMBIGUOUS);
         }
         let (slot, expands) = (self.words.table.len(), word.plain().is_some());
-        self.heredocs.push(Pending {
-            slot,
-            delimiter,
-            expands,
-            strips_tabs,
-        });
+        self.heredocs.push(Pending { slot, delimiter, expands, strips_tabs });
         Ok(self.intern(RawWord::default()))
     }
 
@@ -61,11 +56,7 @@ impl Lexer<'_, '_> {
         for whole in self.rest().split_inclusive('\n') {
             self.at += whole.len();
             let strips = heredoc.strips_tabs && continued.is_none();
-            let whole = if strips {
-                whole.trim_start_matches('\t')
-            } else {
-                whole
-            };
+            let whole = if strips { whole.trim_start_matches('\t') } else { whole };
             let line = whole.strip_suffix('\n').unwrap_or(whole);
             let backslashes = line.bytes().rev().take_while(|&byte| byte == b'\\').count();
             if heredoc.expands && backslashes % 2 == 1 {
@@ -76,11 +67,7 @@ impl Lexer<'_, '_> {
             let start = continued.unwrap_or(body.len());
             body.push_str(line);
             let joined = &body[start..];
-            let joined = if heredoc.strips_tabs {
-                joined.trim_start_matches('\t')
-            } else {
-                joined
-            };
+            let joined = if heredoc.strips_tabs { joined.trim_start_matches('\t') } else { joined };
             match joined.strip_prefix(&heredoc.delimiter) {
                 Some("") if continued.is_none() => {
                     body.truncate(start);

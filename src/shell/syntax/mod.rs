@@ -43,29 +43,20 @@ struct Entry {
 
 impl Default for Words {
     fn default() -> Words {
-        Words {
-            table: Vec::with_capacity(32),
-            rereads: 0,
-        }
+        Words { table: Vec::with_capacity(32), rereads: 0 }
     }
 }
 
 impl Words {
     /// The words that a token of a syntax tree stands for.
     pub fn get(&self, token: &str) -> impl Iterator<Item = Rc<RawWord>> + use<'_> {
-        let first = token
-            .parse()
-            .ok()
-            .and_then(|index: usize| self.table.get(index));
+        let first = token.parse().ok().and_then(|index: usize| self.table.get(index));
         std::iter::successors(first, |entry| self.table.get(entry.next?))
             .map(|entry| entry.word.clone())
     }
 
     fn add(&mut self, word: RawWord) -> usize {
-        self.table.push(Entry {
-            word: Rc::new(word),
-            next: None,
-        });
+        self.table.push(Entry { word: Rc::new(word), next: None });
         self.table.len() - 1
     }
 }
@@ -186,11 +177,7 @@ pub fn split_subscript(pieces: &[Piece]) -> Option<(Vec<Piece>, bool, Vec<Piece>
         let (append, value) = after_equals(after)?;
         let mut subscript = pieces[..index].to_vec();
         subscript.push(Piece::Text(inside.to_owned()));
-        Some((
-            subscript,
-            append,
-            starting_with(value, &pieces[index + 1..]),
-        ))
+        Some((subscript, append, starting_with(value, &pieces[index + 1..])))
     })
 }
 
@@ -243,11 +230,6 @@ impl RawWord {
             }
         };
         let name = name.to_owned();
-        Some(RawAssignment {
-            name,
-            subscript,
-            append,
-            value,
-        })
+        Some(RawAssignment { name, subscript, append, value })
     }
 }

@@ -106,14 +106,7 @@ pub(super) enum End {
 
 impl<'a, 'w> Lexer<'a, 'w> {
     pub fn new(text: &'a str, words: &'w mut Words, depth: usize, dialect: Dialect) -> Self {
-        Lexer {
-            text,
-            at: 0,
-            words,
-            depth,
-            dialect,
-            heredocs: Vec::new(),
-        }
+        Lexer { text, at: 0, words, depth, dialect, heredocs: Vec::new() }
     }
 
     /// The first whole command and the text after it. Shells run one before they read the next.
@@ -138,11 +131,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
 
     pub(super) fn descend(&mut self) -> Result<(), Error> {
         self.depth += 1;
-        if self.depth > MAX_NESTING {
-            Err(Error::Nesting)
-        } else {
-            Ok(())
-        }
+        if self.depth > MAX_NESTING { Err(Error::Nesting) } else { Ok(()) }
     }
 
     pub(super) fn skip_blanks_and_comment(&mut self) {
@@ -175,12 +164,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
 
     pub(super) fn program(&mut self, end: End) -> Result<Program, Error> {
         let (tokens, open) = (Vec::with_capacity(16), Vec::new());
-        let mut list = List {
-            tokens,
-            open,
-            position: Position::Command,
-            arguments: None,
-        };
+        let mut list = List { tokens, open, position: Position::Command, arguments: None };
         loop {
             self.skip_blanks_and_comment();
             if self.peek().is_none() {
@@ -255,11 +239,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
             _ if target.head().starts_with('!') => return Err(AMBIGUOUS),
             _ => self.intern(target),
         };
-        list.operator(if operator.starts_with("<<") {
-            "<<<"
-        } else {
-            operator
-        });
+        list.operator(if operator.starts_with("<<") { "<<<" } else { operator });
         list.word(token, Position::Argument);
         Ok(())
     }
@@ -355,9 +335,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
                     return Ok(self.peek().is_some_and(|byte| !b"-;&|)\n".contains(&byte)));
                 }
                 "coproc" | "select" => {
-                    return Err(Error::Unreadable(
-                        "uses coproc or select, which are not analysed",
-                    ));
+                    return Err(Error::Unreadable("uses coproc or select, which are not analysed"));
                 }
                 _ => return Ok(false),
             },
@@ -434,9 +412,7 @@ impl<'a, 'w> Lexer<'a, 'w> {
 
 /// Takes the `2` of `2>`. False if the word before the redirection is an ordinary one.
 fn push_descriptor(word: &str, list: &mut List) -> Result<bool, Error> {
-    let braced = word
-        .strip_prefix('{')
-        .and_then(|word| word.strip_suffix('}'));
+    let braced = word.strip_prefix('{').and_then(|word| word.strip_suffix('}'));
     let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
     if braced.is_some_and(|name| super::name_length(name) > 0) {
         return Err(Error::Unreadable("stores a descriptor in a variable"));

@@ -72,20 +72,14 @@ pub(super) fn push_text(pieces: &mut Vec<Piece>, text: &str, quoted: bool) {
 }
 
 pub(super) fn push_expansion(pieces: &mut Vec<Piece>, kind: Expansion, quoted: bool) {
-    pieces.push(Piece::Expansion {
-        kind: Rc::new(kind),
-        quoted,
-    });
+    pieces.push(Piece::Expansion { kind: Rc::new(kind), quoted });
 }
 
 impl Lexer<'_, '_> {
     pub(super) fn word(&mut self) -> Result<RawWord, Error> {
         let start = self.at;
         let pieces = self.pieces(Within::Word)?;
-        let mut word = RawWord {
-            source: String::new(),
-            pieces,
-        };
+        let mut word = RawWord { source: String::new(), pieces };
         if word.pieces.is_empty() {
             return Err(INVALID);
         }
@@ -138,10 +132,7 @@ impl Lexer<'_, '_> {
         let mut in_apostrophes = false;
         loop {
             let rest = self.rest();
-            let length = rest
-                .bytes()
-                .take_while(|&byte| !within.is_special(byte))
-                .count();
+            let length = rest.bytes().take_while(|&byte| !within.is_special(byte)).count();
             if length > 0 {
                 push_text(pieces, &rest[..length], quoted);
                 self.at += length;

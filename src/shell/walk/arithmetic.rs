@@ -37,11 +37,7 @@ impl Walker<'_> {
                 }
             }
         }
-        let expression = if is_safe {
-            Value::Known(expression)
-        } else {
-            Value::unknown()
-        };
+        let expression = if is_safe { Value::Known(expression) } else { Value::unknown() };
         self.evaluate_number(&expression, source, state)
     }
 
@@ -103,9 +99,8 @@ impl Walker<'_> {
         if value.is_inert() {
             return Ok(true);
         }
-        let Some(expression) = value
-            .text()
-            .filter(|text| indirection > 0 && !text.contains(['$', '`', '\\']))
+        let Some(expression) =
+            value.text().filter(|text| indirection > 0 && !text.contains(['$', '`', '\\']))
         else {
             return Ok(false);
         };
@@ -138,11 +133,7 @@ impl Walker<'_> {
                 // An error or a condition in the expression can leave the old value.
                 let is_fresh = !state.variables.contains_key(token)
                     && (old.is_inert() || is_first && is_initialiser(expression));
-                let new = if is_fresh {
-                    Value::number()
-                } else {
-                    old.join(&Value::number())
-                };
+                let new = if is_fresh { Value::number() } else { old.join(&Value::number()) };
                 let new = if after.starts_with('[') {
                     Variable::List(vec![new.several()])
                 } else {
@@ -157,10 +148,7 @@ impl Walker<'_> {
 
 /// Whether the expression starts as `i = 0;` does, with an assignment that cannot fail.
 fn is_initialiser(expression: &str) -> bool {
-    let first = expression
-        .split(';')
-        .next()
-        .and_then(|first| first.split_once('='));
+    let first = expression.split(';').next().and_then(|first| first.split_once('='));
     first.is_some_and(|(name, value)| {
         is_name(name.trim()) && is_digits(value.trim().trim_matches(SOME_NUMBER))
     })
@@ -168,9 +156,7 @@ fn is_initialiser(expression: &str) -> bool {
 
 /// Whether the operators around a name change it, as in `++a` and `a += 1`.
 fn updates(before: &str, after: &str) -> bool {
-    let operators = [
-        "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=",
-    ];
+    let operators = ["++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="];
     before.ends_with("++")
         || before.ends_with("--")
         || operators.iter().any(|operator| after.starts_with(operator))

@@ -57,9 +57,7 @@ pub fn folder_value(cwd: Option<&Cwd>) -> Value {
                 path if path.contains(builtins::MADE_UP_FOLDER) => Value::unknown(),
                 path => Value::known(&path),
             });
-            values
-                .reduce(|a, b| a.join(&b))
-                .unwrap_or_else(Value::unknown)
+            values.reduce(|a, b| a.join(&b)).unwrap_or_else(Value::unknown)
         }
         _ => Value::unknown(),
     }
@@ -87,10 +85,7 @@ impl Walker<'_> {
         self.steps.push(Step::Run(Invocation {
             words: vec![
                 Word::Known("echo".to_owned()),
-                Word::Unknown(Unknown {
-                    source,
-                    ..Unknown::default()
-                }),
+                Word::Unknown(Unknown { source, ..Unknown::default() }),
             ],
             assignments: Vec::new(),
             cwd: state.cwd.clone(),
@@ -110,25 +105,18 @@ impl Walker<'_> {
         self.spend(4 + name.len() + value.size() + state.variables.len() / 64)?;
         self.check_assignment(name, &value, state)?;
         // Under a plain name, a secret could reach any program that prints a variable.
-        if value
-            .variables()
-            .iter()
-            .any(|held| text::is_secret_name(held))
+        if value.variables().iter().any(|held| text::is_secret_name(held))
             && !text::is_secret_name(name)
         {
             self.expose(value.variables(), state);
         }
         let value = match value.into() {
-            Word::Unknown(unknown) if unknown.source.is_empty() => Word::Unknown(Unknown {
-                source: "…".to_owned(),
-                ..unknown
-            }),
+            Word::Unknown(unknown) if unknown.source.is_empty() => {
+                Word::Unknown(Unknown { source: "…".to_owned(), ..unknown })
+            }
             word => word,
         };
-        self.steps.push(Step::Assign(Assignment {
-            name: name.to_owned(),
-            value,
-        }));
+        self.steps.push(Step::Assign(Assignment { name: name.to_owned(), value }));
         let old = state.get(name);
         let variable = match (variable, &*old) {
             _ if self.attributes.stubborn.contains(name) => {
@@ -254,11 +242,7 @@ impl Walker<'_> {
             }
         }
         let list = Variable::List(list);
-        Ok(if ordered {
-            list
-        } else {
-            Variable::List(vec![list.any().several()])
-        })
+        Ok(if ordered { list } else { Variable::List(vec![list.any().several()]) })
     }
 
     /// An operand of `export` and its kin that has the shape of an assignment is not split.
@@ -294,17 +278,14 @@ impl Walker<'_> {
 }
 
 pub fn written_value(assignment: &str) -> &str {
-    assignment
-        .split_once('=')
-        .map_or(assignment, |(_, value)| value)
+    assignment.split_once('=').map_or(assignment, |(_, value)| value)
 }
 
 pub fn append(old: &Variable, new: Variable) -> Variable {
     match (old, new) {
-        (Variable::Scalar(old), Variable::Scalar(new)) => Variable::Scalar(concatenate(&[
-            Chunk::Quoted(old.clone()),
-            Chunk::Quoted(new),
-        ])),
+        (Variable::Scalar(old), Variable::Scalar(new)) => {
+            Variable::Scalar(concatenate(&[Chunk::Quoted(old.clone()), Chunk::Quoted(new)]))
+        }
         (Variable::List(old), Variable::List(new)) => Variable::List([old.clone(), new].concat()),
         (old, new) => Variable::List(vec![Value::derived([&old.any(), &new.any()]).several()]),
     }

@@ -34,9 +34,7 @@ impl Walker<'_> {
         }
         let assignments: Vec<_> = words.iter().map_while(|word| word.assignment()).collect();
         let (assigning, words) = words.split_at(assignments.len());
-        let assignments = assignments
-            .into_iter()
-            .zip(assigning.iter().map(|word| word.source()));
+        let assignments = assignments.into_iter().zip(assigning.iter().map(|word| word.source()));
         let mut expanded = self.expand_command(words, &mut state)?;
         let before = state.clone();
         if expanded.words.is_empty() {
@@ -143,15 +141,13 @@ impl Walker<'_> {
                     self.declared_operand(&assignment, word.source(), &mut expanded, state)?
                 }
                 None => {
-                    unsplit = self
-                        .arguments(word, state, &mut expanded.words)?
-                        .filter(|_| first > 0)
+                    unsplit =
+                        self.arguments(word, state, &mut expanded.words)?.filter(|_| first > 0)
                 }
             }
             if unsplit.is_some() || expanded.unsplit.is_some() {
-                let other = expanded
-                    .unsplit
-                    .get_or_insert_with(|| expanded.words[..first].to_vec());
+                let other =
+                    expanded.unsplit.get_or_insert_with(|| expanded.words[..first].to_vec());
                 other.extend(unsplit.unwrap_or_else(|| expanded.words[first..].to_vec()));
             }
         }
@@ -172,10 +168,7 @@ impl Walker<'_> {
             self.pitfalls += usize::from(self.attributes.stubborn.contains(&assignment.name));
             hidden.push(state.get(&assignment.name));
             self.store(&assignment.name, Variable::Scalar(value.clone()), state);
-            values.push((
-                assignment.name,
-                self.labelled(value, written_value(source))?,
-            ));
+            values.push((assignment.name, self.labelled(value, written_value(source))?));
         }
         for ((name, _), old) in values.iter().zip(hidden).rev() {
             if state.variables.contains_key(name.as_str()) {
@@ -197,11 +190,7 @@ impl Walker<'_> {
             let called = self.in_this_shell(command, state.clone(), |walker, state| {
                 walker.call(name, function, arguments, state)
             })?;
-            outcome = if index == 0 {
-                called
-            } else {
-                outcome.join(&called)
-            };
+            outcome = if index == 0 { called } else { outcome.join(&called) };
         }
         // In dash, a function cannot take the place of a special builtin.
         if !binding.certain || builtins::is_special(name) {
@@ -241,15 +230,9 @@ impl Walker<'_> {
 
         let assignments = command.assignments.iter().cloned();
         let invocation = Invocation {
-            words: std::mem::take(&mut command.words)
-                .into_iter()
-                .map(Into::into)
-                .collect(),
+            words: std::mem::take(&mut command.words).into_iter().map(Into::into).collect(),
             assignments: assignments
-                .map(|(name, value)| Assignment {
-                    name,
-                    value: value.into(),
-                })
+                .map(|(name, value)| Assignment { name, value: value.into() })
                 .collect(),
             cwd: state.cwd.clone(),
             stdin,
@@ -269,8 +252,7 @@ impl Walker<'_> {
             words: words.into_iter().map(Into::into).collect(),
             ..invocation.clone()
         });
-        self.steps
-            .extend([invocation].into_iter().chain(other).map(Step::Run));
+        self.steps.extend([invocation].into_iter().chain(other).map(Step::Run));
         Ok(())
     }
 }

@@ -22,9 +22,7 @@ impl Walker<'_> {
     ) -> Walked<Option<Vec<Value>>> {
         let literal = match word.pieces.as_slice() {
             [Piece::Text(text)] if !text.starts_with('=') => Some(text).filter(|text| {
-                !text
-                    .bytes()
-                    .any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'{' | b'~'))
+                !text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'{' | b'~'))
             }),
             [Piece::Quoted(text)] => Some(text),
             _ => None,
@@ -78,9 +76,7 @@ impl Walker<'_> {
         {
             chunks.insert(0, Chunk::Quoted(Value::unknown()));
         }
-        let is_split = chunks
-            .iter()
-            .any(|chunk| matches!(chunk, Chunk::Unquoted(_)));
+        let is_split = chunks.iter().any(|chunk| matches!(chunk, Chunk::Unquoted(_)));
         let splitting = if !is_split || self.splits_at_blanks(state) {
             Splitting::AtBlanks
         } else {
@@ -131,11 +127,8 @@ impl Walker<'_> {
             let first = chunks.len();
             match piece {
                 Piece::Text(text) => {
-                    let place = TextPlace {
-                        first: index == 0,
-                        last: index + 1 == pieces.len(),
-                        assigns,
-                    };
+                    let place =
+                        TextPlace { first: index == 0, last: index + 1 == pieces.len(), assigns };
                     self.tildes(text, place, state, &mut chunks);
                 }
                 Piece::Quoted(text) => chunks.push(Chunk::Quoted(Value::known(text))),
@@ -179,11 +172,7 @@ impl Walker<'_> {
                 chunks.push(Chunk::Bare(text[done..at].to_owned()));
             }
             // Without `HOME`, the shell looks the home up.
-            chunks.push(Chunk::Quoted(if home == Value::EMPTY {
-                Value::unknown()
-            } else {
-                home
-            }));
+            chunks.push(Chunk::Quoted(if home == Value::EMPTY { Value::unknown() } else { home }));
             done = at + 1 + length.unwrap_or(after.len());
         }
         if done < text.len() {
@@ -221,23 +210,12 @@ impl Walker<'_> {
             Expansion::Process { program, written } => {
                 self.unordered = true;
                 self.substitute(program, *written, state)?;
-                let word = Unknown {
-                    prefix: "/dev/fd/".to_owned(),
-                    numeric: true,
-                    ..Unknown::default()
-                };
-                Hole {
-                    word,
-                    ..Hole::default()
-                }
-                .into()
+                let word =
+                    Unknown { prefix: "/dev/fd/".to_owned(), numeric: true, ..Unknown::default() };
+                Hole { word, ..Hole::default() }.into()
             }
         };
-        chunks.push(if quoted {
-            Chunk::Quoted(value)
-        } else {
-            Chunk::Unquoted(value)
-        });
+        chunks.push(if quoted { Chunk::Quoted(value) } else { Chunk::Unquoted(value) });
         Ok(())
     }
 
@@ -252,11 +230,8 @@ impl Walker<'_> {
         inner.exits_on_error = false;
         self.printer = None;
         self.subshell(|walker| {
-            walker.context.stdin = if written {
-                Stdin::Pipe(None)
-            } else {
-                walker.context.stdin.shared()
-            };
+            walker.context.stdin =
+                if written { Stdin::Pipe(None) } else { walker.context.stdin.shared() };
             walker.context.is_piped = false;
             walker.program(program, inner.into())
         })?;
@@ -286,31 +261,20 @@ impl Walker<'_> {
             return Value::Known(text);
         }
         let reads_number = match invocation.stdin {
-            Stdin::Pipe(Some(source)) => self
-                .invocation(source)
-                .is_some_and(|source| source.prints_number(false)),
+            Stdin::Pipe(Some(source)) => {
+                self.invocation(source).is_some_and(|source| source.prints_number(false))
+            }
             _ => false,
         };
-        if invocation
-            .known_words()
-            .is_some_and(|words| words == ["pwd"])
-        {
+        if invocation.known_words().is_some_and(|words| words == ["pwd"]) {
             folder_value(Some(&state.cwd))
         } else if invocation.prints_number(reads_number) {
             Value::optional_number()
         } else if invocation.prints_numbers() && !quoted {
             Value::number().several()
         } else {
-            let word = Unknown {
-                producer: Some(producer),
-                ..Unknown::default()
-            };
-            Hole {
-                word,
-                variables: invocation.variables.clone(),
-                ..Hole::default()
-            }
-            .into()
+            let word = Unknown { producer: Some(producer), ..Unknown::default() };
+            Hole { word, variables: invocation.variables.clone(), ..Hole::default() }.into()
         }
     }
 }

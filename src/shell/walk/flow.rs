@@ -70,16 +70,8 @@ impl Walker<'_> {
             [command] => walker.command(command, state),
             commands => walker.pipe(commands, state),
         };
-        let outcome = if is_tested || pipeline.bang {
-            self.tested(walk)?
-        } else {
-            walk(self)?
-        };
-        Ok(if pipeline.bang {
-            outcome.negated()
-        } else {
-            outcome
-        })
+        let outcome = if is_tested || pipeline.bang { self.tested(walk)? } else { walk(self)? };
+        Ok(if pipeline.bang { outcome.negated() } else { outcome })
     }
 
     fn pipe(&mut self, commands: &[Command], state: State) -> Walked<Outcome> {
@@ -134,9 +126,8 @@ impl Walker<'_> {
     ) -> Walked<Outcome> {
         let redirected = self.redirect(redirections.iter().flat_map(|list| &list.0), &mut state)?;
         let before = state.clone();
-        let outcome = self.with_shared_input(&redirected, &before, |walker| {
-            walker.compound(compound, state)
-        })?;
+        let outcome = self
+            .with_shared_input(&redirected, &before, |walker| walker.compound(compound, state))?;
         Ok(redirected.may_fail(outcome, &before))
     }
 
@@ -168,22 +159,14 @@ impl Walker<'_> {
     }
 
     fn if_clause(&mut self, clause: &IfClauseCommand, mut state: State) -> Walked<Outcome> {
-        let others = clause
-            .elses
-            .iter()
-            .flatten()
-            .map(|other| (other.condition.as_ref(), &other.body));
+        let others =
+            clause.elses.iter().flatten().map(|other| (other.condition.as_ref(), &other.body));
         let mut branches = Vec::new();
-        for (condition, body) in [(Some(&clause.condition), &clause.then)]
-            .into_iter()
-            .chain(others)
+        for (condition, body) in [(Some(&clause.condition), &clause.then)].into_iter().chain(others)
         {
             let tested = match condition {
                 Some(condition) => self.tested(|walker| walker.list(condition, state))?,
-                None => Outcome {
-                    succeeded: state.clone(),
-                    failed: state.unreachable(),
-                },
+                None => Outcome { succeeded: state.clone(), failed: state.unreachable() },
             };
             branches.push(self.list(body, tested.succeeded)?);
             state = tested.failed;
@@ -198,9 +181,7 @@ impl Walker<'_> {
         for item in &clause.cases {
             for pattern in &item.patterns {
                 let pattern = self.word(&pattern.value);
-                self.perhaps(&mut state, |walker, state| {
-                    walker.string(&pattern.pieces, state)
-                })?;
+                self.perhaps(&mut state, |walker, state| walker.string(&pattern.pieces, state))?;
             }
             let after = match &item.cmd {
                 Some(body) => self.list(body, state.clone())?,

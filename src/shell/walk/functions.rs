@@ -21,13 +21,8 @@ impl Walker<'_> {
     pub(super) fn define(&mut self, definition: &FunctionDefinition, mut state: State) -> State {
         let word = self.word(&definition.fname.value);
         let id = definition.fname.value.as_str();
-        let known = self
-            .defined
-            .iter()
-            .position(|(function, _)| *function.id == *id);
-        let Some(name) = word
-            .plain()
-            .filter(|_| known.is_some() || self.defined.len() < MAX_NAMES)
+        let known = self.defined.iter().position(|(function, _)| *function.id == *id);
+        let Some(name) = word.plain().filter(|_| known.is_some() || self.defined.len() < MAX_NAMES)
         else {
             self.opaque(word.source(), "defines a function that cannot be followed");
             return state;
@@ -41,23 +36,12 @@ impl Walker<'_> {
         }
         let index = known.unwrap_or_else(|| {
             let body = Rc::new(definition.body.clone());
-            self.defined.push((
-                Function {
-                    id: id.into(),
-                    body,
-                },
-                false,
-            ));
+            self.defined.push((Function { id: id.into(), body }, false));
             self.defined.len() - 1
         });
         let functions = vec![self.defined[index].0.clone()];
-        Rc::make_mut(&mut state.functions).insert(
-            name.into(),
-            Binding {
-                functions,
-                certain: true,
-            },
-        );
+        Rc::make_mut(&mut state.functions)
+            .insert(name.into(), Binding { functions, certain: true });
         state
     }
 
@@ -77,11 +61,7 @@ impl Walker<'_> {
         }
         let outer_arguments = state.get(ARGUMENTS);
         self.store(ARGUMENTS, Variable::List(arguments), &mut state);
-        self.calls.push(Call {
-            function: function.clone(),
-            returned: None,
-            hidden: Vec::new(),
-        });
+        self.calls.push(Call { function: function.clone(), returned: None, hidden: Vec::new() });
         let body = &function.body;
         let mut outcome =
             self.subshell(|walker| walker.redirected_compound(&body.0, body.1.as_ref(), state))?;
@@ -123,10 +103,7 @@ impl Walker<'_> {
                 let changes =
                     after != state || self.steps[first_step..].iter().any(moves_or_assigns);
                 if interrupts && after.reachable && changes {
-                    self.opaque(
-                        &text,
-                        "is a trap that changes the shell between two commands",
-                    );
+                    self.opaque(&text, "is a trap that changes the shell between two commands");
                 }
             } else if let Some((function, _)) = self.defined.iter().find(|(_, called)| !called) {
                 let arguments = vec![Value::unknown().several()];
@@ -141,10 +118,9 @@ impl Walker<'_> {
 fn moves_or_assigns(step: &Step) -> bool {
     match step {
         Step::Assign(_) => true,
-        Step::Run(run) => matches!(
-            run.words[0].as_written(),
-            "cd" | "pushd" | "popd" | "set" | "shift"
-        ),
+        Step::Run(run) => {
+            matches!(run.words[0].as_written(), "cd" | "pushd" | "popd" | "set" | "shift")
+        }
         _ => false,
     }
 }

@@ -23,10 +23,7 @@ impl Walker<'_> {
         self.repeat(state, |walker, state| {
             let tested = walker.tested(|walker| walker.list(&clause.0, state))?;
             let Outcome { succeeded, failed } = if until { tested.negated() } else { tested };
-            Ok(walker
-                .list(&clause.1.list, succeeded)?
-                .either()
-                .join(&failed))
+            Ok(walker.list(&clause.1.list, succeeded)?.either().join(&failed))
         })
     }
 
@@ -41,9 +38,8 @@ impl Walker<'_> {
         {
             self.arithmetic(expressions, head.source(), &mut state)?;
             return self.repeat(state, |walker, state| {
-                let mut state = walker.round(state, |walker, state| {
-                    Ok(walker.list(body, state)?.either())
-                })?;
+                let mut state =
+                    walker.round(state, |walker, state| Ok(walker.list(body, state)?.either()))?;
                 walker.arithmetic(expressions, head.source(), &mut state)?;
                 Ok(state)
             });
@@ -54,10 +50,7 @@ impl Walker<'_> {
         }
         let mut values = Vec::new();
         let tokens = clause.values.iter().flatten();
-        for word in tokens
-            .flat_map(|token| self.words.get(&token.value))
-            .collect::<Vec<_>>()
-        {
+        for word in tokens.flat_map(|token| self.words.get(&token.value)).collect::<Vec<_>>() {
             self.arguments(&word, &mut state, &mut values)?;
         }
         if clause.values.is_none() {
@@ -79,9 +72,7 @@ impl Walker<'_> {
             Ok(walker.list(body, state)?.either())
         };
         if values.is_empty() {
-            self.round(state.clone(), |walker, state| {
-                run(walker, &Value::EMPTY, state)
-            })?;
+            self.round(state.clone(), |walker, state| run(walker, &Value::EMPTY, state))?;
         }
         // `break` leaves for good, so what follows the loop must allow for each early end.
         let mut left_early = state.clone().unreachable();
@@ -104,11 +95,7 @@ impl Walker<'_> {
                 }
             }
         }
-        Ok(if left_early.reachable {
-            state.join(&left_early)
-        } else {
-            state
-        })
+        Ok(if left_early.reachable { state.join(&left_early) } else { state })
     }
 
     /// The state after one round, however it ends.

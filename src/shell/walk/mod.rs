@@ -120,10 +120,7 @@ impl<'a> Walker<'a> {
             let end = self.text(text, State::new(self.start))?.either();
             self.deferred(&end)?;
         }
-        Ok(Plan {
-            steps: self.steps,
-            unordered: self.unordered || !self.traps.is_empty(),
-        })
+        Ok(Plan { steps: self.steps, unordered: self.unordered || !self.traps.is_empty() })
     }
 
     fn text(&mut self, mut text: &str, state: State) -> Walked<Outcome> {
@@ -178,11 +175,7 @@ impl<'a> Walker<'a> {
 
     pub fn spend(&mut self, amount: usize) -> Walked<()> {
         self.spent += amount;
-        if self.spent > self.budget {
-            Err(LimitExceeded::Unfolding)
-        } else {
-            Ok(())
-        }
+        if self.spent > self.budget { Err(LimitExceeded::Unfolding) } else { Ok(()) }
     }
 
     pub fn opaque(&mut self, text: &str, why: &str) {

@@ -15,11 +15,7 @@ impl Walker<'_> {
         chunks: &mut Vec<Chunk>,
     ) -> Walked<()> {
         let name = parameter.name.as_str();
-        let wrap = if quoted {
-            Chunk::Quoted
-        } else {
-            Chunk::Unquoted
-        };
+        let wrap = if quoted { Chunk::Quoted } else { Chunk::Unquoted };
         let joined = match (&parameter.subscript, name) {
             (Some(Subscript::All { joined }), _) => Some(*joined),
             (None, "@" | "*") => Some(name == "*"),
@@ -27,20 +23,11 @@ impl Walker<'_> {
         };
         let values = self.values(parameter, joined.is_some(), state)?;
         self.spend(
-            name.len() / 4
-                + values
-                    .iter()
-                    .map(|value| 1 + value.size() / 16)
-                    .sum::<usize>(),
+            name.len() / 4 + values.iter().map(|value| 1 + value.size() / 16).sum::<usize>(),
         )?;
         let is_set = |value: &Value| !value.prefix().is_empty() || matches!(value, Value::Glob(_));
-        let has_default = matches!(
-            parameter.operation,
-            Operation::Fallback {
-                sign: b'-' | b'+',
-                ..
-            }
-        );
+        let has_default =
+            matches!(parameter.operation, Operation::Fallback { sign: b'-' | b'+', .. });
         // With `set -u` or `${name?}`, a variable that is not set ends the subshell.
         self.pitfalls += usize::from(!has_default && !values.iter().all(is_set));
         if let (Some(joined), Operation::Value) = (joined, &parameter.operation) {
@@ -96,15 +83,9 @@ impl Walker<'_> {
                 };
                 self.fallback(name, (sign, is_set), value, &other, state)?
             }
-            Operation::Trim {
-                end,
-                longest,
-                pattern,
-            } => {
+            Operation::Trim { end, longest, pattern } => {
                 self.spend(pattern.len())?;
-                let trimmed = value
-                    .text()
-                    .and_then(|text| trim(text, pattern, *end, *longest));
+                let trimmed = value.text().and_then(|text| trim(text, pattern, *end, *longest));
                 trimmed.map_or_else(|| Value::derived([&value]), Value::known)
             }
             Operation::Slice(bounds) => {
@@ -119,11 +100,7 @@ impl Walker<'_> {
         // Even within quotes, an operation on a list gives a list, and so can `${name:+"$@"}`.
         let lists = joined == Some(false)
             || matches!(&parameter.operation, Operation::Fallback { word, .. } if may_list(word));
-        chunks.push(wrap(if lists {
-            Value::derived([&value]).several()
-        } else {
-            value
-        }));
+        chunks.push(wrap(if lists { Value::derived([&value]).several() } else { value }));
         Ok(())
     }
 
@@ -224,11 +201,7 @@ pub fn may_list(word: &[Piece]) -> bool {
 
 /// Knows the patterns that are plain text, with or without a `*` on the outer side.
 fn trim<'t>(text: &'t str, pattern: &str, end: bool, longest: bool) -> Option<&'t str> {
-    let starred = if end {
-        pattern.strip_suffix('*')
-    } else {
-        pattern.strip_prefix('*')
-    };
+    let starred = if end { pattern.strip_suffix('*') } else { pattern.strip_prefix('*') };
     let plain = starred.unwrap_or(pattern);
     if plain.contains(['*', '?', '[', '(', '~', '<']) {
         return None;
@@ -237,18 +210,8 @@ fn trim<'t>(text: &'t str, pattern: &str, end: bool, longest: bool) -> Option<&'
         (false, true) => text.strip_suffix(plain),
         (false, false) => text.strip_prefix(plain),
         (true, _) => {
-            let found = if longest == end {
-                text.find(plain)
-            } else {
-                text.rfind(plain)
-            };
-            found.map(|at| {
-                if end {
-                    &text[..at]
-                } else {
-                    &text[at + plain.len()..]
-                }
-            })
+            let found = if longest == end { text.find(plain) } else { text.rfind(plain) };
+            found.map(|at| if end { &text[..at] } else { &text[at + plain.len()..] })
         }
     };
     Some(rest.unwrap_or(text))

@@ -34,11 +34,7 @@ impl Redirected {
     fn read_from(&mut self, descriptor: Option<i32>, source: Stdin) {
         if descriptor.unwrap_or(0) == 0 {
             // zsh reads all the inputs of a command, one after the other.
-            self.stdin = Some(if self.stdin.is_some() {
-                Stdin::anything()
-            } else {
-                source
-            });
+            self.stdin = Some(if self.stdin.is_some() { Stdin::anything() } else { source });
         }
     }
 }
@@ -160,12 +156,7 @@ impl Walker<'_> {
 
     pub(super) fn push_redirection(&mut self, access: Access, target: Word, state: &State) {
         let cwd = state.cwd.clone();
-        self.steps.push(Step::Redirect(Redirection {
-            access,
-            target,
-            cwd,
-            content: None,
-        }));
+        self.steps.push(Step::Redirect(Redirection { access, target, cwd, content: None }));
     }
 
     pub(super) fn input(&self, redirected: &Redirected) -> Stdin {

@@ -16,10 +16,8 @@ impl Walker<'_> {
     ) -> Walked<()> {
         self.spend(items.len() + source.len() / 16)?;
         if let Some(text) = as_dash_reads(items).filter(|_| self.any_shell()) {
-            *state = self
-                .tested(|walker| walker.evaluate(&text, state.clone()))?
-                .either()
-                .join(state);
+            *state =
+                self.tested(|walker| walker.evaluate(&text, state.clone()))?.either().join(state);
         }
         let mut values = Vec::new();
         for item in items {
@@ -35,10 +33,7 @@ impl Walker<'_> {
             let TestItem::Word(word) = item else { continue };
             match word.plain() {
                 Some(operator) if NUMERIC_OPERATORS.contains(&operator) => {
-                    for side in [index.wrapping_sub(1), index + 1]
-                        .into_iter()
-                        .filter_map(operand)
-                    {
+                    for side in [index.wrapping_sub(1), index + 1].into_iter().filter_map(operand) {
                         self.perhaps(state, |walker, state| {
                             walker.evaluate_number(side, source, state)
                         })?;
@@ -90,14 +85,9 @@ fn as_dash_reads(items: &[TestItem]) -> Option<String> {
             TestItem::Word(word) if starts_command && word.plain() == Some("!") => continue,
             TestItem::Word(word) => {
                 if std::mem::take(&mut starts_command) {
-                    let is_option = word
-                        .plain()
-                        .is_some_and(|text| text.len() == 2 && text.starts_with('-'));
-                    if runs && !is_option {
-                        matters = true
-                    } else {
-                        text.push_str(" :")
-                    }
+                    let is_option =
+                        word.plain().is_some_and(|text| text.len() == 2 && text.starts_with('-'));
+                    if runs && !is_option { matters = true } else { text.push_str(" :") }
                 }
                 word.source()
             }

@@ -49,9 +49,7 @@ impl Store {
     /// The id of the record that arrived last, or 0.
     pub fn last_id(&self) -> rusqlite::Result<i64> {
         let select = "SELECT coalesce(max(id), 0) FROM decisions";
-        self.connection
-            .lock()
-            .query_row(select, [], |row| row.get(0))
+        self.connection.lock().query_row(select, [], |row| row.get(0))
     }
 
     /// In order of arrival.
@@ -64,10 +62,7 @@ impl Store {
         let blocks =
             (first / BLOCK..=last / BLOCK).filter_map(|number| match digests.remove(&number) {
                 Some(None) => None,
-                digest => Some(Block {
-                    number,
-                    digest: digest.flatten(),
-                }),
+                digest => Some(Block { number, digest: digest.flatten() }),
             });
         Ok(blocks.collect())
     }
@@ -93,18 +88,13 @@ impl Store {
         let mut results = BTreeMap::new();
         std::thread::scope(|scope| {
             let spawn = |_| {
-                std::thread::Builder::new()
-                    .stack_size(WORKER_STACK)
-                    .spawn_scoped(scope, worker)
+                std::thread::Builder::new().stack_size(WORKER_STACK).spawn_scoped(scope, worker)
             };
-            let workers: Vec<_> = (0..cores.min(MAX_WORKERS).min(blocks.len()))
-                .map(spawn)
-                .collect();
+            let workers: Vec<_> =
+                (0..cores.min(MAX_WORKERS).min(blocks.len())).map(spawn).collect();
             for worker in workers {
                 results.extend(
-                    worker?
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                    worker?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
                 );
             }
             Ok(results.into_values().collect())
@@ -135,14 +125,7 @@ fn extents(
     let rows = select.query_map(rusqlite::params_from_iter(values), |row| {
         let records = row.get::<_, i64>(3)? as u64;
         let times = row.get::<_, Option<i64>>(1)?.zip(row.get(2)?);
-        Ok((
-            row.get(0)?,
-            times.map(|(earliest, latest)| Extent {
-                earliest,
-                latest,
-                records,
-            }),
-        ))
+        Ok((row.get(0)?, times.map(|(earliest, latest)| Extent { earliest, latest, records })))
     })?;
     rows.collect()
 }

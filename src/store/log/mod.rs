@@ -119,17 +119,8 @@ impl Store {
             "SELECT pid, started, since, session FROM (SELECT * FROM decisions ORDER BY id DESC LIMIT ?) WHERE pid NOT NULL",
         )?;
         let approved = |row: &Row| {
-            let process = ProcessId {
-                pid: row.get(0)?,
-                start: row.get::<_, i64>(1)? as u64,
-            };
-            Ok((
-                Approved {
-                    process,
-                    since: row.get::<_, i64>(2)? as u64,
-                },
-                row.get(3)?,
-            ))
+            let process = ProcessId { pid: row.get(0)?, start: row.get::<_, i64>(1)? as u64 };
+            Ok((Approved { process, since: row.get::<_, i64>(2)? as u64 }, row.get(3)?))
         };
         select.query_map([limit], approved)?.collect()
     }
@@ -158,13 +149,9 @@ pub(super) fn insert(connection: &Connection, record: &Record) -> Result<()> {
         record.request,
         record.waited_ms,
         record.review.as_ref().map(to_json).transpose()?,
-        (!record.rules.is_empty())
-            .then(|| to_json(&record.rules))
-            .transpose()?,
+        (!record.rules.is_empty()).then(|| to_json(&record.rules)).transpose()?,
         record.approved.map(|approved| approved.process.pid),
-        record
-            .approved
-            .map(|approved| approved.process.start as i64),
+        record.approved.map(|approved| approved.process.start as i64),
         record.approved.map(|approved| approved.since as i64),
     ])?;
     Ok(())

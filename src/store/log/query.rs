@@ -34,32 +34,18 @@ impl Filter {
             let literal = text.replace('\\', r"\\").replace('%', r"\%");
             format!("%{}%", literal.replace('_', r"\_")).into()
         });
-        let names: String = self
-            .verdicts
-            .iter()
-            .map(|name| format!("{name} "))
-            .collect();
+        let names: String = self.verdicts.iter().map(|name| format!("{name} ")).collect();
         let verdicts = (!names.is_empty()).then(|| names.into());
         self.condition(
             ["time >= ?", "time < ?"],
-            [
-                ("instr(?, verdict)", verdicts),
-                (r"command LIKE ? ESCAPE '\'", pattern),
-            ],
+            [("instr(?, verdict)", verdicts), (r"command LIKE ? ESCAPE '\'", pattern)],
         )
     }
 
     /// False where a digest shows that none of its records is taken.
     pub(super) fn on_digests(&self) -> Condition {
-        let bits = self
-            .verdicts
-            .iter()
-            .map(|verdict| bit(*verdict))
-            .reduce(|a, b| a | b);
-        self.condition(
-            ["latest >= ?", "earliest < ?"],
-            [("verdicts & ?", bits.map(Into::into))],
-        )
+        let bits = self.verdicts.iter().map(|verdict| bit(*verdict)).reduce(|a, b| a | b);
+        self.condition(["latest >= ?", "earliest < ?"], [("verdicts & ?", bits.map(Into::into))])
     }
 
     fn condition<const N: usize>(
@@ -71,10 +57,7 @@ impl Filter {
         let terms = [
             (since, time(self.since)),
             (until, time(self.until)),
-            (
-                "agent = ? COLLATE NOCASE",
-                self.agent.clone().map(Into::into),
-            ),
+            ("agent = ? COLLATE NOCASE", self.agent.clone().map(Into::into)),
             ("host = ? COLLATE NOCASE", self.host.clone().map(Into::into)),
         ];
         let terms = terms
@@ -87,11 +70,8 @@ impl Filter {
 
     /// Whether it takes every record of the digests that it does not rule out.
     pub(super) fn takes_all(&self, extent: Extent) -> bool {
-        self.since
-            .is_none_or(|since| since.as_millisecond() <= extent.earliest)
-            && self
-                .until
-                .is_none_or(|until| extent.latest < until.as_millisecond())
+        self.since.is_none_or(|since| since.as_millisecond() <= extent.earliest)
+            && self.until.is_none_or(|until| extent.latest < until.as_millisecond())
             && self.verdicts.is_empty()
             && self.text.is_none()
     }

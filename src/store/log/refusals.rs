@@ -20,14 +20,8 @@ impl Store {
              AND coalesce(answered, unixepoch(details ->> 'created') * 1000) >= ?2 ORDER BY rowid",
         )?;
         let stored = |row: &Row| {
-            Ok(Stored {
-                request: json(row, 0)?,
-                state: named(row, 1)?,
-                answered_by: row.get(2)?,
-            })
+            Ok(Stored { request: json(row, 0)?, state: named(row, 1)?, answered_by: row.get(2)? })
         };
-        select
-            .query_map((session, since.as_millisecond()), stored)?
-            .collect()
+        select.query_map((session, since.as_millisecond()), stored)?.collect()
     }
 }

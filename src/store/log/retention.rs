@@ -21,9 +21,7 @@ impl Store {
             0 => i64::MIN,
             days => now - i64::from(days) * DAY_MS,
         };
-        let mut room = Some(limits.keep_records)
-            .filter(|&records| records > 0)
-            .unwrap_or(u64::MAX);
+        let mut room = Some(limits.keep_records).filter(|&records| records > 0).unwrap_or(u64::MAX);
         let last = reader.last_id()?;
         // The last record stays, so that no id is ever given out twice.
         let deletable = shipped.unwrap_or(last).min(last - 1);
@@ -35,9 +33,8 @@ impl Store {
                 room -= extent.records;
                 continue;
             }
-            let keys: Vec<(i64, i64)> = reader.select("id, time", &all, block.ids(), |row| {
-                Ok((row.get(0)?, row.get(1)?))
-            })?;
+            let keys: Vec<(i64, i64)> = reader
+                .select("id, time", &all, block.ids(), |row| Ok((row.get(0)?, row.get(1)?)))?;
             let mut expired = Vec::new();
             for (id, time) in keys.into_iter().rev() {
                 if id > deletable || (time >= oldest_kept && room > 0) {

@@ -119,11 +119,7 @@ impl Summary {
         keep: impl Fn(&Cause) -> bool,
         limit: usize,
     ) -> Vec<(&Cause, &Prompts)> {
-        let mut all: Vec<_> = self
-            .prompts
-            .iter()
-            .filter(|(cause, _)| keep(cause))
-            .collect();
+        let mut all: Vec<_> = self.prompts.iter().filter(|(cause, _)| keep(cause)).collect();
         all.sort_unstable_by_key(|(_, prompts)| {
             std::cmp::Reverse((prompts.count, prompts.examples.last().copied()))
         });
@@ -143,9 +139,7 @@ impl Summary {
         known.count += count;
         known.examples.extend(examples);
         known.examples.sort_unstable();
-        known
-            .examples
-            .drain(..known.examples.len().saturating_sub(MAX_EXAMPLES));
+        known.examples.drain(..known.examples.len().saturating_sub(MAX_EXAMPLES));
     }
 }
 
@@ -169,8 +163,7 @@ impl Digest {
         (self.earliest, self.latest) = (self.earliest.min(time), self.latest.max(time));
         self.verdicts |= bit(verdict);
         let (outcome, totals) = (Outcome::of(verdict, decider), &mut self.summary.totals);
-        self.denied
-            .extend((outcome == Outcome::Denied).then_some(id));
+        self.denied.extend((outcome == Outcome::Denied).then_some(id));
         *totals.outcomes.entry(outcome).or_default() += 1;
         totals.waited_ms += u64::from(waited_ms);
         if let Some(review) =
@@ -222,13 +215,8 @@ impl Store {
 
     /// The ids of all that a person ever denied.
     pub fn denied(&self) -> Result<Vec<i64>> {
-        let (all, refusals) = (
-            Filter::default(),
-            Filter {
-                verdicts: vec![Verdict::Deny],
-                ..Filter::default()
-            },
-        );
+        let (all, refusals) =
+            (Filter::default(), Filter { verdicts: vec![Verdict::Deny], ..Filter::default() });
         let ids = self.scan(&self.blocks(&refusals)?, |reader, block| {
             Ok(
                 match reader
@@ -263,9 +251,8 @@ impl Store {
         let mut select = connection.prepare_cached(&format!(
             "SELECT {columns} FROM digests WHERE {condition} AND block = ?"
         ))?;
-        let rows: Vec<T> = select
-            .query_map(params_from_iter(values), read)?
-            .collect::<Result<_, _>>()?;
+        let rows: Vec<T> =
+            select.query_map(params_from_iter(values), read)?.collect::<Result<_, _>>()?;
         // The clean-up may have just dropped them.
         Ok(Some(rows).filter(|rows| !rows.is_empty()))
     }
@@ -274,9 +261,8 @@ impl Store {
         let mut digests: Vec<Digest> = Vec::new();
         self.select(COLUMNS, filter, block.ids(), |row| {
             let (host, agent) = (row.get_ref(2)?.as_str()?, row.get_ref(3)?.as_str()?);
-            let known = digests
-                .iter()
-                .position(|digest| digest.host == host && digest.agent == agent);
+            let known =
+                digests.iter().position(|digest| digest.host == host && digest.agent == agent);
             let index = known.unwrap_or_else(|| {
                 digests.push(Digest {
                     host: host.to_owned(),

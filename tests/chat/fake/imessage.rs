@@ -49,10 +49,7 @@ async fn converse(stream: TcpStream, state: Shared) -> Option<()> {
             frames.extend(state.lock().queue.drain(..).map(notify));
         }
         for frame in frames {
-            writer
-                .write_all(format!("{frame}\n").as_bytes())
-                .await
-                .ok()?;
+            writer.write_all(format!("{frame}\n").as_bytes()).await.ok()?;
         }
     }
     None
@@ -60,21 +57,10 @@ async fn converse(stream: TcpStream, state: Shared) -> Option<()> {
 
 fn read(call: &Value) -> Result<Message, String> {
     let (params, text) = (&call["params"], string(&call["params"]["text"]));
-    require(
-        call["jsonrpc"] == "2.0" && call["method"] == "send",
-        "unexpected call",
-    )?;
+    require(call["jsonrpc"] == "2.0" && call["method"] == "send", "unexpected call")?;
     require(params["to"] == "+15550101001", "unknown recipient")?;
     require(params["service"] == "imessage", "it could go out as an SMS")?;
-    require(
-        !text.contains("://") && !text.contains("example.com"),
-        "text is linked",
-    )?;
-    let replies = text
-        .lines()
-        .filter_map(|line| Some(line.split_once(": reply ")?.1.to_owned()));
-    Ok(Message {
-        text: text.to_owned(),
-        buttons: replies.collect(),
-    })
+    require(!text.contains("://") && !text.contains("example.com"), "text is linked")?;
+    let replies = text.lines().filter_map(|line| Some(line.split_once(": reply ")?.1.to_owned()));
+    Ok(Message { text: text.to_owned(), buttons: replies.collect() })
 }

@@ -107,9 +107,7 @@ fn string(value: &Value) -> &str {
 
 /// Whether a service would find a link, a mention or a command in `text`.
 fn is_live(text: &str) -> bool {
-    regex::Regex::new(r"://|\w\.[a-z]{2}|@\w|<[!#@]")
-        .unwrap()
-        .is_match(text)
+    regex::Regex::new(r"://|\w\.[a-z]{2}|@\w|<[!#@]").unwrap().is_match(text)
 }
 
 pub struct Fake {
@@ -126,26 +124,17 @@ impl Fake {
             .enable_all()
             .build()
             .unwrap();
-        let listener = runtime
-            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let (port, state) = (listener.local_addr().unwrap().port(), Shared::default());
         let shared = state.clone();
         runtime.spawn(async move {
             match kind {
-                Kind::Telegram => axum::serve(listener, telegram::routes(shared))
-                    .await
-                    .unwrap(),
+                Kind::Telegram => axum::serve(listener, telegram::routes(shared)).await.unwrap(),
                 Kind::Slack => axum::serve(listener, slack::routes(shared)).await.unwrap(),
                 Kind::Imessage => imessage::serve(listener, shared).await,
             }
         });
-        Fake {
-            kind,
-            port,
-            state,
-            _runtime: runtime,
-        }
+        Fake { kind, port, state, _runtime: runtime }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -173,10 +162,9 @@ impl Fake {
             file.display().to_string()
         };
         match self.kind {
-            Kind::Telegram => vec![
-                ("token_file", private("token", TELEGRAM_TOKEN)),
-                ("base_url", self.url()),
-            ],
+            Kind::Telegram => {
+                vec![("token_file", private("token", TELEGRAM_TOKEN)), ("base_url", self.url())]
+            }
             Kind::Slack => vec![
                 ("bot_token_file", private("bot", BOT_TOKEN)),
                 ("app_token_file", private("app", APP_TOKEN)),
@@ -185,9 +173,7 @@ impl Fake {
             Kind::Imessage => {
                 vec![(
                     "program",
-                    gate.script("bin/imsg", &imessage::program(self.port))
-                        .display()
-                        .to_string(),
+                    gate.script("bin/imsg", &imessage::program(self.port)).display().to_string(),
                 )]
             }
         }
@@ -200,11 +186,8 @@ impl Fake {
             Kind::Slack => "'u1001'",
             Kind::Imessage => "'+15550101001'",
         };
-        let keys: String = self
-            .provide(gate)
-            .iter()
-            .map(|(key, value)| format!("{key} = '{value}'\n"))
-            .collect();
+        let keys: String =
+            self.provide(gate).iter().map(|(key, value)| format!("{key} = '{value}'\n")).collect();
         format!("[channels.{}]\napprovers = [{approver}]\n{keys}", self.kind)
     }
 
@@ -235,10 +218,8 @@ impl Fake {
         wait_for("buttons", || {
             let state = self.state();
             let all = state.messages.iter().flat_map(|message| &message.buttons);
-            let own: Vec<_> = all
-                .filter(|button| button.contains(&request[..6]))
-                .cloned()
-                .collect();
+            let own: Vec<_> =
+                all.filter(|button| button.contains(&request[..6])).cloned().collect();
             (!own.is_empty()).then_some(own)
         })
     }
@@ -246,11 +227,7 @@ impl Fake {
     #[track_caller]
     pub fn shows(&self, text: &str) -> Message {
         wait_for(text, || {
-            self.state()
-                .messages
-                .iter()
-                .find(|message| message.text.contains(text))
-                .cloned()
+            self.state().messages.iter().find(|message| message.text.contains(text)).cloned()
         })
     }
 
@@ -260,10 +237,7 @@ impl Fake {
         wait_for(text, || {
             let state = self.state();
             let messages = state.messages.iter().map(|message| &message.text);
-            messages
-                .chain(&state.acknowledgements)
-                .any(|reply| reply.contains(text))
-                .then_some(())
+            messages.chain(&state.acknowledgements).any(|reply| reply.contains(text)).then_some(())
         });
     }
 }

@@ -17,10 +17,7 @@ pub fn routes(state: Shared) -> Router {
     let socket = async |With(state): With<Shared>, upgrade: WebSocketUpgrade| {
         upgrade.on_upgrade(|socket| feed(socket, state))
     };
-    Router::new()
-        .route("/link", any(socket))
-        .route("/{method}", post(call))
-        .with_state(state)
+    Router::new().route("/link", any(socket)).route("/{method}", post(call)).with_state(state)
 }
 
 pub fn message(id: u64, user: &str, text: &str) -> Value {
@@ -48,19 +45,10 @@ async fn feed(mut socket: WebSocket, state: Shared) {
     let (number, all) = {
         let mut state = state.lock();
         state.connections += 1;
-        (
-            state.connections,
-            if state.weather == Weather::Rival {
-                3
-            } else {
-                1
-            },
-        )
+        (state.connections, if state.weather == Weather::Rival { 3 } else { 1 })
     };
-    let (mut frames, mut sent) = (
-        vec![json!({"type": "hello", "num_connections": all})],
-        HashSet::new(),
-    );
+    let (mut frames, mut sent) =
+        (vec![json!({"type": "hello", "num_connections": all})], HashSet::new());
     while state.lock().weather != Weather::Outage {
         for frame in frames.drain(..) {
             let _ = socket.send(Frame::text(frame.to_string())).await;
@@ -78,13 +66,8 @@ async fn feed(mut socket: WebSocket, state: Shared) {
         }
         let mut state = state.lock();
         if state.connections == number {
-            frames.extend(
-                state
-                    .queue
-                    .iter()
-                    .filter(|frame| sent.insert(frame.to_string()))
-                    .cloned(),
-            );
+            frames
+                .extend(state.queue.iter().filter(|frame| sent.insert(frame.to_string())).cloned());
             state.queue.retain(|frame| frame["envelope_id"].is_string());
         }
     }
@@ -96,11 +79,7 @@ async fn call(
     headers: HeaderMap,
     Json(params): Json<Value>,
 ) -> Response {
-    let token = if method == "apps.connections.open" {
-        APP_TOKEN
-    } else {
-        BOT_TOKEN
-    };
+    let token = if method == "apps.connections.open" { APP_TOKEN } else { BOT_TOKEN };
     if headers["authorization"] != format!("Bearer {token}") {
         return Json(json!({"ok": false, "error": "invalid_auth"})).into_response();
     }
@@ -113,18 +92,10 @@ async fn call(
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
     if is_message && !state.admit() {
-        return (
-            StatusCode::TOO_MANY_REQUESTS,
-            [("retry-after", RETRY_AFTER.to_string())],
-        )
+        return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", RETRY_AFTER.to_string())])
             .into_response();
     }
-    let answer = act(
-        &mut state,
-        &method,
-        &params,
-        headers["host"].to_str().unwrap(),
-    );
+    let answer = act(&mut state, &method, &params, headers["host"].to_str().unwrap());
     Json(answer.unwrap_or_else(|rule| {
         state.violations.push(rule);
         json!({"ok": false, "error": "invalid_blocks"})
@@ -153,10 +124,7 @@ fn act(state: &mut State, method: &str, params: &Value, host: &str) -> Result<Va
             );
         }
         "chat.update" => {
-            require(
-                params["channel"] == CHANNEL,
-                "an update needs the channel's id",
-            )?;
+            require(params["channel"] == CHANNEL, "an update needs the channel's id")?;
             let number: usize = string(&params["ts"])[2..].parse().unwrap();
             match state.messages.get_mut(number - 1) {
                 Some(message) => *message = read(params)?,
@@ -165,9 +133,7 @@ fn act(state: &mut State, method: &str, params: &Value, host: &str) -> Result<Va
         }
         "chat.postEphemeral" => {
             require(!is_live(string(&params["text"])), "a reply is linked")?;
-            state
-                .acknowledgements
-                .push(string(&params["text"]).to_owned());
+            state.acknowledgements.push(string(&params["text"]).to_owned());
         }
         _ => return Err(format!("unexpected method {method}")),
     }
@@ -177,23 +143,14 @@ fn act(state: &mut State, method: &str, params: &Value, host: &str) -> Result<Va
 fn read(params: &Value) -> Result<Message, String> {
     let (mut texts, mut buttons) = (Vec::new(), Vec::new());
     let plain = |object: &Value, longest| {
-        require(
-            object["type"] == "plain_text" && object["emoji"] == false,
-            "text is parsed",
-        )?;
+        require(object["type"] == "plain_text" && object["emoji"] == false, "text is parsed")?;
         require(
             (1..=longest).contains(&string(&object["text"]).chars().count()),
             "text is empty or too long",
         )
     };
-    require(
-        !is_live(string(&params["text"])),
-        "the notification is linked",
-    )?;
-    require(
-        (1..=50).contains(&list(&params["blocks"]).len()),
-        "no blocks, or too many",
-    )?;
+    require(!is_live(string(&params["text"])), "the notification is linked")?;
+    require((1..=50).contains(&list(&params["blocks"]).len()), "no blocks, or too many")?;
     for block in list(&params["blocks"]) {
         let elements = list(&block["elements"]);
         match string(&block["type"]) {
@@ -212,28 +169,17 @@ fn read(params: &Value) -> Result<Message, String> {
                 }
             }
             "actions" => {
-                let ids: HashSet<_> = elements
-                    .iter()
-                    .map(|button| string(&button["action_id"]))
-                    .collect();
+                let ids: HashSet<_> =
+                    elements.iter().map(|button| string(&button["action_id"])).collect();
                 require(
                     ids.len() == elements.len() && (1..=25).contains(&ids.len()),
                     "bad action ids",
                 )?;
-                elements
-                    .iter()
-                    .try_for_each(|button| plain(&button["text"], 75))?;
-                buttons.extend(
-                    elements
-                        .iter()
-                        .map(|button| string(&button["value"]).to_owned()),
-                );
+                elements.iter().try_for_each(|button| plain(&button["text"], 75))?;
+                buttons.extend(elements.iter().map(|button| string(&button["value"]).to_owned()));
             }
             other => return Err(format!("unexpected block {other}")),
         }
     }
-    Ok(Message {
-        text: texts.join("\n"),
-        buttons,
-    })
+    Ok(Message { text: texts.join("\n"), buttons })
 }

@@ -12,9 +12,7 @@ use super::*;
 const CHAT: i64 = 1001;
 
 pub fn routes(state: Shared) -> Router {
-    Router::new()
-        .route("/{bot}/{method}", post(call))
-        .with_state(state)
+    Router::new().route("/{bot}/{method}", post(call)).with_state(state)
 }
 
 pub fn message(id: u64, user: &str, text: &str) -> Value {
@@ -56,10 +54,7 @@ async fn call(
     sit_out_stall(&state).await;
     let mut state = state.lock();
     if state.weather == Weather::Outage {
-        return (
-            StatusCode::BAD_GATEWAY,
-            format!("<html>cannot reach /{bot}</html>"),
-        )
+        return (StatusCode::BAD_GATEWAY, format!("<html>cannot reach /{bot}</html>"))
             .into_response();
     }
     if method != "answerCallbackQuery" && !state.admit() {
@@ -77,17 +72,12 @@ async fn call(
 async fn poll(state: &Shared, params: &Value) -> Response {
     let until =
         Instant::now() + Duration::from_secs(params["timeout"].as_u64().unwrap_or(0).min(50));
-    state
-        .lock()
-        .queue
-        .retain(|update| update["update_id"].as_u64() >= params["offset"].as_u64());
+    state.lock().queue.retain(|update| update["update_id"].as_u64() >= params["offset"].as_u64());
     loop {
         {
             let mut state = state.lock();
             if params["allowed_updates"] != json!(["message", "callback_query"]) {
-                state
-                    .violations
-                    .push("allowed_updates persists, so it must be sent".into());
+                state.violations.push("allowed_updates persists, so it must be sent".into());
             }
             let is_over = Instant::now() >= until;
             match state.weather {
@@ -111,24 +101,19 @@ fn act(state: &mut State, method: &str, params: &Value) -> Result<Response, Stri
                 json!({"message_id": state.messages.len(), "date": 1, "chat": {"id": CHAT, "type": "private"}}),
             )
         }
-        "editMessageText" => match state
-            .messages
-            .get_mut(params["message_id"].as_u64().ok_or("no id")? as usize - 1)
-        {
-            Some(message) => {
-                *message = read(params)?;
-                ok(true.into())
+        "editMessageText" => {
+            match state.messages.get_mut(params["message_id"].as_u64().ok_or("no id")? as usize - 1)
+            {
+                Some(message) => {
+                    *message = read(params)?;
+                    ok(true.into())
+                }
+                None => error(400, "Bad Request: message to edit not found"),
             }
-            None => error(400, "Bad Request: message to edit not found"),
-        },
+        }
         "answerCallbackQuery" => {
-            require(
-                string(&params["text"]).chars().count() <= 200,
-                "the answer is too long",
-            )?;
-            state
-                .acknowledgements
-                .push(string(&params["text"]).to_owned());
+            require(string(&params["text"]).chars().count() <= 200, "the answer is too long")?;
+            state.acknowledgements.push(string(&params["text"]).to_owned());
             ok(true.into())
         }
         _ => return Err(format!("unexpected method {method}")),
@@ -139,15 +124,9 @@ fn read(params: &Value) -> Result<Message, String> {
     let text = string(&params["text"]);
     let mut outside: Vec<_> = text.encode_utf16().collect();
     require(params["chat_id"] == CHAT, "chat not found")?;
-    require(
-        (1..=4096).contains(&outside.len()),
-        "the message is empty or too long",
-    )?;
+    require((1..=4096).contains(&outside.len()), "the message is empty or too long")?;
     require(params["parse_mode"].is_null(), "the text is parsed")?;
-    require(
-        params["link_preview_options"]["is_disabled"] == true,
-        "link previews are on",
-    )?;
+    require(params["link_preview_options"]["is_disabled"] == true, "link previews are on")?;
     for entity in list(&params["entities"]) {
         let [offset, length] =
             ["offset", "length"].map(|key| entity[key].as_u64().unwrap() as usize);
@@ -161,18 +140,11 @@ fn read(params: &Value) -> Result<Message, String> {
         !is_live(&String::from_utf16(&outside).map_err(|_| "an entity splits a character")?),
         "text is linked",
     )?;
-    let keys = list(&params["reply_markup"]["inline_keyboard"])
-        .iter()
-        .flat_map(list);
-    let buttons: Vec<_> = keys
-        .map(|key| string(&key["callback_data"]).to_owned())
-        .collect();
+    let keys = list(&params["reply_markup"]["inline_keyboard"]).iter().flat_map(list);
+    let buttons: Vec<_> = keys.map(|key| string(&key["callback_data"]).to_owned()).collect();
     require(
         buttons.len() <= 100 && buttons.iter().all(|data| (1..=64).contains(&data.len())),
         "BUTTON_DATA_INVALID",
     )?;
-    Ok(Message {
-        text: text.trim().to_owned(),
-        buttons,
-    })
+    Ok(Message { text: text.trim().to_owned(), buttons })
 }
