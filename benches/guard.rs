@@ -5,7 +5,7 @@ mod common;
 use common::*;
 
 const PROCESSES: usize = 2000;
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 7;
 
 fn main() {
     let gate = installed_gate("[tools.exec.rules]\nallow = ['make *']\ndeny = ['git push *']\n");

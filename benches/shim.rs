@@ -13,6 +13,8 @@ const FLOOR: &str =
 fn main() {
     let gate = installed_gate("");
     let agent = gate.gateway();
+    gate.gateway().sh("ls").finish().succeeded();
+    show_memory(&gate, "after one command");
     let floor = |target: &str| {
         let (source, program) = (
             gate.write("floor.c", FLOOR),
@@ -69,7 +71,16 @@ fn main() {
     report("execgate check, beside a bare true", times[1], times[0]);
     report("execgate run -- true, beside a bare true", times[2], times[0]);
 
+    show_memory(&gate, "after all of these");
+}
+
+fn show_memory(gate: &Gate, when: &str) {
     let status =
         std::fs::read_to_string(format!("/proc/{}/status", gate.daemon_pid().unwrap())).unwrap();
-    println!("idle daemon: {}", status.lines().find(|line| line.starts_with("VmRSS")).unwrap());
+    let sizes =
+        status.lines().filter(|line| line.starts_with("VmRSS") || line.starts_with("RssAnon"));
+    println!(
+        "idle daemon {when}: {}",
+        sizes.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+    );
 }

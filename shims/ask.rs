@@ -1,9 +1,13 @@
 //! One question to the daemon.
 
 use std::io::{self, BufReader, ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::thread::sleep;
+use std::thread::{sleep, yield_now};
 use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::wire::{Reply, Request, frame, place};
 
@@ -12,6 +16,7 @@ const RETRY_FOR: Duration = Duration::from_secs(2);
 const RETRY_EVERY: Duration = Duration::from_millis(20);
 /// A daemon that is at work on a request says so every second.
 const SILENCE: Duration = Duration::from_secs(5);
+const USUAL_ANSWER: Duration = Duration::from_micros(500);
 /// A long command takes longer to analyse.
 const SILENCE_PER_BYTE: Duration = Duration::from_micros(30);
 
@@ -46,6 +51,7 @@ fn once(state: &Path, request: &[u8], failing_since: &mut Option<Instant>) -> io
     socket.set_write_timeout(Some(silence))?;
     socket.set_read_timeout(Some(silence))?;
     socket.write_all(request)?;
+    stay_awake(&socket);
     let mut replies = BufReader::with_capacity(1024, socket);
     loop {
         match frame::read(&mut replies)? {
@@ -55,6 +61,16 @@ fn once(state: &Path, request: &[u8], failing_since: &mut Option<Instant>) -> io
             }
             reply => return Ok(reply),
         }
+    }
+}
+
+/// Most answers come sooner than an idle processor wakes up again, so the first moments are spent
+/// looking. Each look first gives way to the daemon, which may be on this same processor.
+fn stay_awake(socket: &UnixStream) {
+    let started = Instant::now();
+    let mut socket = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
+    while started.elapsed() < USUAL_ANSWER && poll(&mut socket, PollTimeout::ZERO) == Ok(0) {
+        yield_now();
     }
 }
 

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt};
@@ -29,6 +30,8 @@ pub struct Process {
     pub parent: i32,
     pub group: i32,
     pub name: String,
+    /// The parent, once it has been read. Several checks of one request want it.
+    above: Arc<OnceLock<Process>>,
 }
 
 /// The other end of a connection.
@@ -58,7 +61,11 @@ impl Process {
 
     /// `None` for the first process, or if the parent has ended and its pid names a newer one.
     pub fn parent(&self) -> Option<Process> {
-        Process::get(self.parent).ok().filter(|parent| parent.id.start <= self.id.start)
+        if self.above.get().is_none() {
+            let parent = Process::get(self.parent).ok()?;
+            let _ = self.above.set((parent.id.start <= self.id.start).then_some(parent)?);
+        }
+        self.above.get().cloned()
     }
 
     /// Every process above this one that is visible, nearest first. Unlike [`Process::lineage`],
@@ -154,7 +161,10 @@ mod system {
         }
 
         pub fn arguments(&self) -> io::Result<Vec<OsString>> {
-            let line = fs::read(format!("/proc/{}/cmdline", self.id.pid))?;
+            // The file claims to be empty, and would be read in ever larger pieces.
+            let mut line = Vec::with_capacity(4096);
+            let file = fs::File::open(format!("/proc/{}/cmdline", self.id.pid))?;
+            file.take(u64::MAX).read_to_end(&mut line)?;
             let words = line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0);
             Ok(words.map(|word| OsString::from_vec(word.to_vec())).collect())
         }
@@ -176,7 +186,7 @@ mod system {
         let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
         let id = ProcessId { pid, start: fields.nth(16)?.parse().ok()? };
         let name = String::from_utf8_lossy(stat.get(name_start..name_end)?).into_owned();
-        Some(Process { id, parent, group, name })
+        Some(Process { id, parent, group, name, above: Arc::default() })
     }
 
     /// A start time that no process has yet and every later one reaches. Waits up to 10 ms for it.
@@ -225,7 +235,13 @@ mod system {
                 info.pbi_comm.iter().take_while(|&&c| c != 0).map(|&c| c as u8 as char).collect();
             let id =
                 ProcessId { pid, start: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec };
-            Ok(Process { id, parent: info.pbi_ppid as i32, group: info.pbi_pgid as i32, name })
+            Ok(Process {
+                id,
+                parent: info.pbi_ppid as i32,
+                group: info.pbi_pgid as i32,
+                name,
+                above: Arc::default(),
+            })
         }
 
         pub fn environment(&self) -> io::Result<Vec<u8>> {

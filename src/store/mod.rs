@@ -28,6 +28,8 @@ impl Store {
             connection.busy_timeout(BUSY_TIMEOUT)?;
             // A commit then survives the daemon's death without waiting for the disk.
             connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
+            // It mostly appends, which needs few pages.
+            connection.execute_batch("PRAGMA cache_size = -256")?;
             let transaction = connection.transaction()?;
             for (index, migration) in
                 MIGRATIONS.iter().enumerate().skip(schema_version(&transaction)?)

@@ -83,9 +83,8 @@ impl Gate {
     }
 
     fn home_of(&self, uid: u32) -> PathBuf {
-        let other =
-            (uid != self.sessions.own_uid).then(|| nix::unistd::User::from_uid(uid.into()).ok()?);
-        other.flatten().map_or_else(|| self.paths.home.clone(), |user| real(&user.dir))
+        let other = (uid != self.sessions.own_uid).then(|| crate::daemon::system::home_of(uid));
+        other.flatten().unwrap_or_else(|| self.paths.home.clone())
     }
 }
 
