@@ -266,6 +266,11 @@ fn watch_shows_the_whole_request_safely_and_answers_it() {
     let mut watch = Background(terminal.stdout(Stdio::null()).spawn().unwrap());
     let shows = |text: &str| wait_for(text, || gate.read("screen").contains(text).then_some(()));
     shows("Waiting for requests");
+    let answered_elsewhere = gate.gateway().sh("touch ~/x").spawn().unwrap();
+    shows("touch ~/x");
+    gate.operate(["deny", &gate.wait_for_request()]);
+    answered_elsewhere.finish().exited(REFUSED);
+    shows("denied by");
     let command =
         gate.gateway_with(["--agent", "helper"]).sh("mkdir 'a\u{200b}\r\x1b[2Jb'").spawn().unwrap();
     for text in [
@@ -273,11 +278,11 @@ fn watch_shows_the_whole_request_safely_and_answers_it() {
         gate.project.to_str().unwrap(),
         "helper",
         "mkdir *",
-        "Allow always",
-        "Deny",
+        "always    mkdir",
     ] {
         shows(text);
     }
+    wait_for("the menu", || (gate.read("screen").matches("Run it?").count() == 2).then_some(()));
     assert!(!gate.read("screen").contains("\x1b[2Jb"));
     watch.0.stdin.as_mut().unwrap().write_all(b"\r").unwrap();
     command.finish().succeeded();

@@ -39,7 +39,8 @@ impl Approve {
         )?;
         if answered.state == State::AllowedOnce {
             say!(
-                "If it has stopped waiting, one identical retry runs within {} minutes.",
+                "If it has stopped waiting, one identical retry runs within {} minutes, from the same \
+                 agent session (a new `execgate run` is another).",
                 RETRY_WINDOW.as_secs() / 60
             )?;
         }

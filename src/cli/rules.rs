@@ -60,6 +60,7 @@ impl Args {
                 edit::update(&paths.config_file(), Role::User, |file| {
                     edit::add_rule(file, agent, *list, &rule)
                 })?;
+                eprintln!("execgate: added to {list}: {}", visible_line(&rule.to_string()));
             }
             Some(Action::Remove { pattern }) => {
                 client::ensure_operator(paths)?;
@@ -78,6 +79,7 @@ impl Args {
                 if removed == 0 {
                     bail!("none of your rules has the pattern {pattern:?}; see `execgate rules`");
                 }
+                eprintln!("execgate: removed {}", visible_line(pattern));
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -289,7 +289,9 @@ fn remedies(policy: &Policy, analysis: &Analysis, decision: &Decision) -> Vec<St
         (Mode::Ask | Mode::Allowlist, Class::Work | Class::Code) => {
             remedies.push("the auto mode: execgate config set tools.exec.mode auto".to_owned())
         }
-        (_, Class::Danger) => {
+        (_, Class::Danger)
+            if analysis.parts.iter().all(|part| part.kind != crate::catalog::Kind::Opaque) =>
+        {
             remedies.push("an allow rule that spells out the dangerous form".to_owned())
         }
         _ => {}
