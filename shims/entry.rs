@@ -62,6 +62,10 @@ fn confined(status: io::Result<u8>) -> Reply {
 /// Returns only if the command does not run.
 fn gate(link: &Path, argv: Vec<Bytes>, escalated: bool) -> Reply {
     let path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let folder = (link.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&path)))
+        .find(|folder| place::is_shim_folder(folder));
+    let state = state_folder(folder.as_deref().and_then(place::state_of_shim_folder));
+    let call = ask::Call::to(&state);
     let name = link.file_name().unwrap_or_default();
     let program = match escalated && link != name {
         true => Some(link.to_owned()),
@@ -72,9 +76,6 @@ fn gate(link: &Path, argv: Vec<Bytes>, escalated: bool) -> Reply {
         let message = format_args!("{}: not found on the gated PATH", name.escape_debug());
         return Reply::failure(wire::NOT_FOUND, message);
     };
-    let folder = (link.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&path)))
-        .find(|folder| place::is_shim_folder(folder));
-    let state = state_folder(folder.as_deref().and_then(place::state_of_shim_folder));
     let request = Request::Exec(Exec {
         program: bytes(program),
         argv,
@@ -85,7 +86,7 @@ fn gate(link: &Path, argv: Vec<Bytes>, escalated: bool) -> Reply {
         has_children: real::has_children(),
         escalated,
     });
-    match (ask::daemon(&state, &request, || ()), request) {
+    match (call.ask(&request, || ()), request) {
         (Ok(Reply::Run(launch)), Request::Exec(exec)) => {
             let name = String::from_utf8_lossy(&exec.program).escape_debug().to_string();
             let Err(error) = become_program(exec, launch);

@@ -13,14 +13,15 @@ pub fn relay(arguments: &[Bytes]) -> Reply {
         [agent, flag, state] if flag == b"--state" => (agent, Some(Path::new(real::os(state)))),
         _ => return Reply::failure(HOOK_BLOCKS, "usage: execgate-shim hook AGENT [--state DIR]"),
     };
+    let state = entry::state_folder(pinned);
+    let call = ask::Call::to(&state);
     let mut event = Vec::with_capacity(4096);
     if let Err(error) = io::stdin().take(frame::MAX_BODY as u64).read_to_end(&mut event) {
         return Reply::failure(HOOK_BLOCKS, format_args!("cannot read the hook's input: {error}"));
     }
     let agent = String::from_utf8_lossy(agent).into_owned();
     let request = Request::Hook(Hook { agent, event, env: entry::environment() });
-    let state = entry::state_folder(pinned);
-    match ask::daemon(&state, &request, || start_daemon(&state)) {
+    match call.ask(&request, || start_daemon(&state)) {
         Ok(Reply::Exit { status, stdout, stderr }) => {
             let status = if status == 0 { 0 } else { HOOK_BLOCKS };
             Reply::Exit { status, stdout, stderr }

@@ -145,8 +145,9 @@ impl Gate {
 
     fn reach_ending(&self, case: &mut Case, waiter: &mut dyn Waiter) -> Result<Ending> {
         let decision = &case.decision;
-        let is_denied_by_rule = case.policy.outright_denial().is_some()
-            || case.policy.second_look(&case.analysis).is_some();
+        let is_denied_by_rule = decision.verdict == Verdict::Deny
+            && (case.policy.outright_denial().is_some()
+                || case.policy.second_look(&case.analysis).is_some());
         if !is_denied_by_rule {
             if let Some(veto) = self.ask_operator_hooks(case, waiter) {
                 return Ok(veto);

@@ -296,7 +296,10 @@ impl Policy {
         let mut rules: Vec<Option<&Rule>> = Vec::with_capacity(parts.len());
         let mut allowed_wrapper: Option<(&Part, &Rule)> = None;
         for part in parts {
-            let own = self.sections.iter().filter_map(|section| section.rules.allowing(part));
+            // A read runs anyway, but a wrapper's rule can also cover what is inside.
+            let needs_rule = part.class > Class::Read || part.kind == Kind::Wrapper;
+            let sections = self.sections.iter().filter(|_| needs_rule);
+            let own = sections.filter_map(|section| section.rules.allowing(part));
             let own = own.min_by_key(|rule| rule.list != List::Unconfined);
             let of_script = part
                 .script_of

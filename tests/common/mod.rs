@@ -33,6 +33,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn new() -> Gate {
+        hear_ctrl_c();
         // Not below the temporary folder, where an agent may write freely.
         let scratch = tempfile::Builder::new()
             .prefix("gate")
@@ -199,6 +200,15 @@ impl Drop for Gate {
             );
         }
         self.kill_daemon();
+    }
+}
+
+/// Tests that run as a shell's background job start with Ctrl-C ignored, and would pass that on.
+#[allow(unsafe_code, reason = "no safe call resets a signal")]
+fn hear_ctrl_c() {
+    for signal in [libc::SIGINT, libc::SIGQUIT] {
+        // SAFETY: the default action is no handler.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
 }
 

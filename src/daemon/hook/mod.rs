@@ -121,8 +121,8 @@ impl Gate {
     }
 
     fn answer_tool_call(&self, mut call: Call, asking: &mut Asking) -> Result<Answer, Refusal> {
-        let read = || anyhow::Ok((asking.event.tool_call(asking.agent)?, self.policy_for(&call)?));
-        let (tool_call, policy) = read().map_err(|error| self.refuse_for_fault(&call, &error))?;
+        let tool_call = asking.event.tool_call(asking.agent);
+        let tool_call = tool_call.map_err(|error| self.refuse_for_fault(&call, &error))?;
         let paths = match tool_call.action {
             Action::Files(paths) => paths,
             Action::Command { text, preamble } => {
@@ -135,6 +135,8 @@ impl Gate {
         };
         let tool = asking.event.tool_name().to_owned();
         call.subject = Subject::Files { tool, paths };
+        let policy =
+            self.policy_for(&call).map_err(|error| self.refuse_for_fault(&call, &error))?;
         if let Some(denial) = policy.tool_denial(&tool_call.tool) {
             let ending = Ending::new(Verdict::Deny, Decider::Policy, &denial.source, denial.value);
             return Err(self.refuse(&call, Class::Escape, ending));
