@@ -278,7 +278,7 @@ fn watch_shows_the_whole_request_safely_and_answers_it() {
         gate.project.to_str().unwrap(),
         "helper",
         "mkdir *",
-        "always    mkdir",
+        "Allow always",
     ] {
         shows(text);
     }

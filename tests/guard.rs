@@ -108,7 +108,7 @@ fn a_command_is_asked_about_once_and_its_children_have_no_shims() {
 fn what_only_the_guard_sees_is_never_taken_for_confined() {
     let gate = Gate::with_config("[tools.exec]\nmode = 'auto'\n");
     gate.script("project/step", "#!/usr/bin/python3\nopen('../ran', 'w')\n");
-    sh(&gate, "./step").finish().exited(NOT_EXECUTABLE).said("cannot be confined");
+    sh(&gate, "./step").finish().exited(NOT_EXECUTABLE).said("it would run unconfined");
     assert!(!gate.has("ran"));
 }
 

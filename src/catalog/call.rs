@@ -367,14 +367,10 @@ impl<'l, 'a> Call<'l, 'a> {
         self.word = None;
         if let Some(first) = self.secrets_reached.first() {
             let reason = format!("would read the secrets in {}", crate::text::from_os(first));
-            let hidden_by_confinement =
-                self.part.class == Class::Code && !self.part.traits.needs_host;
             if self.part.class == Class::Read && !self.scope.in_code {
                 self.part.traits.reaches_secrets = std::mem::take(&mut self.secrets_reached);
             }
-            if !hidden_by_confinement {
-                self.doubt(Class::Danger, reason);
-            }
+            self.doubt(Class::Danger, reason);
         }
         if self.scope.remote && self.part.class > Class::Read {
             self.raise(Class::Escape, "runs on another machine or in a container");
