@@ -114,6 +114,17 @@ fn a_deny_rule_added_during_the_wait_still_holds() {
 }
 
 #[test]
+fn a_fallback_that_was_tightened_during_the_wait_runs_nothing() {
+    let gate = Gate::with_config("tools.exec.ask_fallback = 'full'");
+    let (agent, approver) = (gate.gateway(), gate.attach_approver());
+    let command = waiting(agent.sh("touch ~/x"));
+    gate.configure("tools.exec.ask_fallback = 'deny'");
+    drop(approver);
+    command.finish().exited(REFUSED);
+    assert!(!gate.has("x"));
+}
+
+#[test]
 fn always_saves_a_narrow_rule_for_the_program_inside_a_wrapper() {
     let gate = Gate::new();
     let agent = gate.gateway();

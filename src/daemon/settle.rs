@@ -170,8 +170,11 @@ impl Gate {
     fn unless_changed(&self, case: &mut Case, binding: &str, ending: Ending) -> Result<Ending> {
         let fresh = self.examine(case.call)?;
         let request = ending.request.clone();
-        let needs_person =
-            ending.decider == Decider::Reviewer && fresh.decision.verdict == Verdict::Ask;
+        let needs_person = match ending.decider {
+            Decider::Reviewer => fresh.decision.verdict == Verdict::Ask,
+            Decider::Fallback => !fresh.decision.fallback_runs && !fresh.decision.verdict.runs(),
+            _ => false,
+        };
         if fresh.decision.verdict == Verdict::Deny || needs_person {
             return Ok(Ending {
                 request,
