@@ -5,14 +5,15 @@ mod common;
 use common::*;
 
 const PROCESSES: usize = 2000;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 15;
 
 fn main() {
     let gate = installed_gate("[tools.exec.rules]\nallow = ['make *']\ndeny = ['git push *']\n");
     let execgate = gate.home.join(".local/bin/execgate");
-    // Steps that do next to nothing are the worst case. Each `sh -c` and `cp` is also analysed.
+    // Steps that do next to nothing are the worst case. In the last build, each is also analysed.
     let builds = [
         ("a program each", "cat notes.txt", 1),
+        ("a shell and a program each", "cat notes.txt && :", 2),
         ("a shell and cp each", "cp notes.txt copy && :", 2),
     ];
     for (name, recipe, processes) in builds {

@@ -154,3 +154,14 @@ fn make_passes_and_builds_once() {
         assert_eq!(second, "./sum\nsum 2\n");
     });
 }
+
+#[test]
+fn no_user_keeps_the_means_to_lift_a_protection() {
+    let probe = "import ctypes, os\n\
+        for pid in 'self', 1: print(*{line.split()[1] for line in open(f'/proc/{pid}/status') if line[:3] == 'Cap'})\n\
+        print(ctypes.CDLL(None).umount2(b'.env', 2), repr(open('.env').read()), os.access('.git', os.W_OK))";
+    let expected = "0000000000000000\n0000000000000000\n-1 '' False\n";
+    assert_passes(&[("probe.py", probe)], "python3 probe.py", |first, second| {
+        assert_eq!([first, second], [expected; 2]);
+    });
+}

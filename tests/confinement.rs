@@ -4,7 +4,6 @@
 
 mod common;
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -17,7 +16,6 @@ use std::process::{Child, Command, Stdio};
 use common::*;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 const AUTO: &str = "[tools.exec]\nmode = \"auto\"\n";
 const NOTICE: &str = "execgate escalate -- CMD";
@@ -86,15 +84,6 @@ fn names(folder: &Path) -> Vec<String> {
         entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
-}
-
-/// Makes Landlock look absent to all that this thread starts, as on an older kernel.
-fn lose_landlock() {
-    let calls = BTreeMap::from([(libc::SYS_landlock_create_ruleset, vec![])]);
-    let absent = SeccompAction::Errno(libc::ENOSYS as u32);
-    let machine = std::env::consts::ARCH.try_into().unwrap();
-    let filter = SeccompFilter::new(calls, SeccompAction::Allow, absent, machine).unwrap();
-    seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }
 
 #[test]
@@ -241,15 +230,51 @@ exec /usr/bin/bwrap \"$@\"";
 }
 
 #[test]
-fn a_secret_that_is_added_to_a_known_folder_is_hidden_at_once() {
+fn a_secret_is_hidden_at_once_however_it_arrives() {
     let gate = auto();
     let folder = gate.write("project/api/main.py", "").with_file_name("");
-    // The daemon remembers a folder only once it has not changed for a while.
+    // The daemon trusts a folder's stamp only once it has not changed for a while.
     let age = || fs::metadata(&folder).ok()?.modified().ok()?.elapsed().ok();
     wait_for("the folder to age", || age().filter(|age| age.as_secs() > 3));
     assert_attempts(&gate, &[("open('api/main.py')", true)]);
-    gate.write("project/api/.env", "secret");
-    assert_attempts(&gate, &[("read('api/.env')", false)]);
+    let floods_the_queue = "mkdir api/out; seq -f api/out/%g 17000 | xargs touch";
+    for (change, place) in [
+        ("echo secret > api/.env", "api/.env"),
+        ("mkdir -p new/deep; echo secret > new/deep/.env", "new/deep/.env"),
+        ("echo secret > new/draft; mv new/draft new/.env.local", "new/.env.local"),
+        ("mkdir -p ../next/deep; mv new ../old; mv ../next new", "new/deep/absent"),
+        ("echo secret > new/deep/server.key", "new/deep/server.key"),
+        (floods_the_queue, "api/absent"),
+        ("rm api/out/*; echo secret > api/.env.local", "api/.env.local"),
+        ("mkdir .claude", "absent"),
+        (
+            "mkdir -p .claude/worktrees/a; echo secret > .claude/worktrees/a/.env",
+            ".claude/worktrees/a/.env",
+        ),
+        ("cd ..; mv project former; mkdir project; echo secret > project/.env.test", ".env.test"),
+    ] {
+        gate.command("sh").args(["-ec", change]).finish().succeeded();
+        assert_attempts(&gate, &[(&format!("read({place:?})"), false)]);
+    }
+}
+
+#[test]
+fn hundreds_of_secrets_are_hidden() {
+    let gate = auto();
+    for package in 0..700 {
+        gate.write(&format!("project/packages/{package}/app/.env"), "secret");
+    }
+    let code = "print({open(f'packages/{n}/app/.env').read() for n in range(700)})";
+    assert_eq!(script(&gate, code).finish().succeeded().stdout(), "{''}\n");
+}
+
+#[test]
+fn a_secrets_name_that_leads_to_dev_null_leaves_that_usable() {
+    let gate = auto();
+    for name in [".bash_history", "project/.env"] {
+        symlink("/dev/null", gate.home.join(name)).unwrap();
+    }
+    assert_attempts(&gate, &[("open('/dev/null', 'w').write('text')", true)]);
 }
 
 #[test]
@@ -336,12 +361,19 @@ fn it_signals_no_process_of_the_host() {
 
 #[test]
 fn the_same_holds_on_a_kernel_without_landlock() {
-    let on_older_kernel = || {
-        lose_landlock();
+    without_system_call(libc::SYS_landlock_create_ruleset, || {
         assert_hosts_sockets_are_out_of_reach(false);
         assert_hosts_processes_are_out_of_reach();
-    };
-    std::thread::spawn(on_older_kernel).join().unwrap();
+    });
+}
+
+#[test]
+fn the_same_holds_where_only_bubblewrap_can_mount() {
+    without_system_call(libc::SYS_mount_setattr, || {
+        it_writes_only_to_the_workspace_and_the_temporary_folder();
+        it_reads_no_secrets();
+        it_changes_neither_git_nor_an_agents_settings();
+    });
 }
 
 #[test]

@@ -6,24 +6,28 @@ mod common;
 
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use common::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 const NOT_EXECUTABLE: i32 = 126;
+const RECHECK_EVERY: Duration = Duration::from_millis(5);
 const RULES: &str = "[tools.exec.rules]\nallow = ['make', 'job']\ndeny = ['touch *forbidden']\n";
 
-/// An agent that is a Python program. `start` gives a program's status, or its exec's error.
+/// `start` gives a program's status, or its exec's error.
+const PRELUDE: &str = "import os, signal, subprocess, sys, time\n\
+    home = os.environ['HOME']\n\
+    def start(*argv, **options):\n  \
+      try: return subprocess.call(argv, **options)\n  \
+      except OSError as error: return __import__('errno').errorcode[error.errno]\n\
+    def wait_for(name):\n  \
+      while not os.path.exists(f'{home}/{name}'): time.sleep(0.01)\n";
+
+/// An agent that is a Python program.
 fn python(gate: &Gate, program: &str) -> Command {
-    let prelude = "import os, signal, subprocess, sys, time\n\
-        home = os.environ['HOME']\n\
-        def start(*argv, **options):\n  \
-          try: return subprocess.call(argv, **options)\n  \
-          except OSError as error: return __import__('errno').errorcode[error.errno]\n\
-        def wait_for(name):\n  \
-          while not os.path.exists(f'{home}/{name}'): time.sleep(0.01)\n";
-    gate.execgate(["run", "--", "python3", "-c", &format!("{prelude}{program}")])
+    gate.execgate(["run", "--", "python3", "-c", &format!("{PRELUDE}{program}")])
 }
 
 fn sh(gate: &Gate, text: &str) -> Command {
@@ -89,6 +93,51 @@ fn a_deny_rule_stops_a_full_path_deep_inside_an_approved_make() {
     finished.said("matches the deny rule `touch *forbidden`");
     assert!(gate.has("project/built") && !gate.has("project/forbidden"));
     assert!(gate.pending().is_empty());
+}
+
+/// An approved job, as the guard meets it, that is a Python program.
+fn approved(gate: &Gate, program: &str) -> Command {
+    gate.script("bin/job", &format!("#!/usr/bin/python3\n{PRELUDE}{program}"));
+    sh(gate, "job")
+}
+
+#[test]
+fn a_harmless_name_or_a_shell_hides_nothing_from_the_second_look() {
+    let gate = Gate::with_config(&RULES.replace("deny = [", "deny = ['echo *forbidden', "));
+    std::os::unix::fs::symlink("/usr/bin/touch", gate.bin.join("tidy")).unwrap();
+    gate.write("project/steps", "echo forbidden");
+    let job = r#"
+shell = lambda text: start('/bin/sh', '-c', text, env={'HOME': home, 'PATH': '/usr/bin', 'N': 'touch'})
+print(start(home + '/bin/tidy', 'forbidden'), start(home + '/bin/tidy', 'allowed'))
+print(*map(shell, ['true && "ec"ho forbidden', '. ./steps', ': >> ~/.config/execgate/config.toml']))
+print(shell('$N forbidden'), shell('true && true'))
+"#;
+    let finished = approved(&gate, job).finish().succeeded();
+    assert_eq!(finished.stdout(), "EACCES 0\nEACCES EACCES EACCES\n126 0\n");
+    assert!(gate.has("project/allowed") && !gate.has("project/forbidden"));
+}
+
+#[test]
+fn more_approved_processes_than_descriptors_can_live_at_once() {
+    let gate = Gate::with_config(RULES);
+    let job = "gate, release = os.pipe()\n\
+        step = ['/bin/sh', '-c', 'read line; /usr/bin/touch made']\n\
+        steps = [subprocess.Popen(step, stdin=gate) for _ in range(400)]\n\
+        os.close(release)\n\
+        print({step.wait() for step in steps})";
+    approved(&gate, job);
+    let mut limited = gate.command("prlimit");
+    limited.args(["--nofile=350", EXECGATE, "run", "--", "/bin/sh", "-c", "job"]);
+    assert_eq!(limited.finish().succeeded().stdout(), "{0}\n");
+}
+
+#[test]
+fn approval_passes_down_on_a_kernel_without_process_descriptors() {
+    without_system_call(libc::SYS_pidfd_open, || {
+        a_deny_rule_stops_a_full_path_deep_inside_an_approved_make();
+        the_orphan_of_an_approved_command_is_not_asked_about();
+        a_child_from_before_an_approved_exec_is_not_approved();
+    });
 }
 
 #[test]
@@ -279,9 +328,11 @@ fn a_running_command_obeys_policy_edits_and_stops_without_daemon_or_supervisor()
     let mut job = job_that_touches(&gate);
     assert!(touches(&gate, &mut job, "first"));
     gate.configure("[tools.exec.rules]\ndeny = ['touch second']\n");
+    std::thread::sleep(RECHECK_EVERY);
     assert!(!touches(&gate, &mut job, "second"));
     gate.configure("");
     gate.kill_daemon();
+    std::thread::sleep(RECHECK_EVERY);
     assert!(!touches(&gate, &mut job, "third"));
     gate.operate(["daemon", "start"]);
     assert!(touches(&gate, &mut job, "fourth"));

@@ -5,6 +5,7 @@
 pub mod account;
 pub mod confine;
 pub mod environment;
+pub mod folder_watch;
 pub mod guard;
 pub mod paths;
 pub mod process;

@@ -312,3 +312,18 @@ pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
         std::thread::sleep(Duration::from_millis(25));
     }
 }
+
+/// Runs `test` as on a kernel that lacks the call, for all that it starts too.
+#[cfg(target_os = "linux")]
+pub fn without_system_call(call: i64, test: fn()) {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let on_older_kernel = move || {
+        let absent = SeccompAction::Errno(libc::ENOSYS as u32);
+        let machine = std::env::consts::ARCH.try_into().unwrap();
+        let filter =
+            SeccompFilter::new([(call, vec![])].into(), SeccompAction::Allow, absent, machine);
+        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+        test()
+    };
+    std::thread::spawn(on_older_kernel).join().unwrap();
+}

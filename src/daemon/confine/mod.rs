@@ -70,12 +70,11 @@ impl Gate {
         let writes_git = case.analysis.parts.iter().any(|it| it.traits.writes_git);
         let hidden = decision.hidden.iter();
         let mut plan = Plan {
-            bubblewrap: probe::bubblewrap(&settings).map_err(|fault| anyhow!(fault.cause))?,
             base: session.scope.workspace.clone().unwrap_or_default(),
             only_hides: !decision.confined,
             paths: hidden.map(|file| (file.clone(), paths::secrecy(writes_git))).collect(),
             notice: notice(case, &settings)?,
-            ..Plan::default()
+            ..probe::empty_plan(&settings).map_err(|fault| anyhow!(fault.cause))?
         };
         if plan.only_hides {
             return Ok(Some(plan));

@@ -1,12 +1,13 @@
 //! Which paths a confined command may write, only read, or not see.
 
 use std::fs;
-use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use nix::unistd::User;
+use rustc_hash::FxHashSet;
 
 use super::survey::{self, is_plain_folder};
 use crate::catalog::{AGENT_SETTINGS, SECRET_STORES, SYSTEM_SECRETS};
@@ -77,7 +78,7 @@ impl Places<'_> {
                 entries.push((path, if is_hidden { limit.max(Blank) } else { limit }));
             }
         }
-        entries.sort();
+        entries.sort_by(|a, b| (a.0.as_os_str(), a.1).cmp(&(b.0.as_os_str(), b.1)));
         entries.dedup();
         Ok(entries)
     }
@@ -133,7 +134,7 @@ impl Places<'_> {
         let other_home = account.map(|it| it.dir).filter(|it| *it != self.session.home);
         let mut secrets = Vec::new();
         for home in other_home.iter().chain([&self.session.home]) {
-            secrets.extend(SECRET_STORES.iter().map(|store| home.join(store)));
+            secrets.extend(possible_stores(home));
             // Maven fails on settings that are empty or unreadable, so they must be absent.
             let maven = home.join(".m2");
             if maven.join("settings.xml").exists() {
@@ -173,6 +174,21 @@ impl Places<'_> {
 /// them as empty, so it gets an error instead.
 pub fn secrecy(writes_git: bool) -> Access {
     if writes_git { Hide } else { Blank }
+}
+
+/// Most stores are absent, which one look at the home shows.
+fn possible_stores(home: &Path) -> impl Iterator<Item = PathBuf> {
+    const LARGE_HOME: usize = 1000;
+    let names = fs::read_dir(home).and_then(|entries| {
+        let names = entries.take(LARGE_HOME).map(|entry| Ok(entry?.file_name().into_vec()));
+        names.collect::<io::Result<Vec<_>>>()
+    });
+    let names = names.ok().filter(|names| names.len() < LARGE_HOME).map(FxHashSet::from_iter);
+    let is_possible = move |store: &&&str| {
+        let first = store.split('/').next().unwrap_or(store);
+        names.as_ref().is_none_or(|names| names.contains(first.as_bytes()))
+    };
+    SECRET_STORES.iter().filter(is_possible).map(|store| home.join(store))
 }
 
 /// The launcher can see what the daemon of a system install cannot.

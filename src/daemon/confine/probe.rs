@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::daemon::Health;
-use crate::os::confine::{Plan, Sockets, tells_sockets_apart};
+use crate::os::confine::{Access, Plan, Sockets, tells_sockets_apart};
 use crate::policy::Policy;
 use crate::policy::settings::confine::Confine;
 use crate::text::visible_line;
@@ -17,6 +17,8 @@ use crate::text::visible_line;
 /// `PATH` is not searched: it can lead to a file that an agent wrote.
 const SYSTEM_FOLDERS: &[&str] =
     &["/usr/bin", "/usr/local/bin", "/bin", "/run/current-system/sw/bin"];
+/// They take each kind of mount.
+const TRIAL_PATHS: [(&str, Access); 2] = [("/etc/passwd", Access::Blank), ("/sys", Access::Hide)];
 const TRUST_SUCCESS: Duration = Duration::from_secs(600);
 const TRUST_FAILURE: Duration = Duration::from_secs(5);
 
@@ -30,7 +32,7 @@ static LAST_TRIAL: Mutex<Option<Trial>> = Mutex::new(None);
 struct Trial {
     bubblewrap: PathBuf,
     good_until: Instant,
-    result: Result<(), Fault>,
+    result: Result<Plan, Fault>,
 }
 
 #[derive(Clone)]
@@ -45,13 +47,13 @@ fn fault(cause: impl Into<String>, remedy: &'static str) -> Fault {
 }
 
 pub fn is_available(policy: &Policy) -> bool {
-    bubblewrap(&Confine::in_force(policy)).is_ok()
+    empty_plan(&Confine::in_force(policy)).is_ok()
 }
 
 /// Whether confinement works on this host, and the remedy if not. Needs no daemon.
 pub fn health(policy: &Policy) -> Health {
     let settings = Confine::in_force(policy);
-    let found = bubblewrap(&settings);
+    let found = empty_plan(&settings).map(|plan| plan.bubblewrap);
     let lacks_sockets =
         settings.sockets.unwrap_or_default() == Sockets::Own && !tells_sockets_apart();
     Health {
@@ -74,8 +76,8 @@ pub fn system_program(name: &str) -> Option<PathBuf> {
     files.find(|file| file.is_file())
 }
 
-/// The bubblewrap that has been seen to work.
-pub fn bubblewrap(settings: &Confine) -> Result<PathBuf, Fault> {
+/// A plan that says only how to confine, in a way that has been seen to work.
+pub fn empty_plan(settings: &Confine) -> Result<Plan, Fault> {
     if !cfg!(target_os = "linux") {
         let remedy = "set a reviewer, or list trusted commands under tools.exec.rules.unconfined";
         return Err(fault("it needs Linux", remedy));
@@ -95,19 +97,21 @@ pub fn bubblewrap(settings: &Confine) -> Result<PathBuf, Fault> {
     let mut last = LAST_TRIAL.lock();
     last.take_if(|trial| trial.bubblewrap != program || trial.good_until < Instant::now());
     let trial = last.get_or_insert_with(|| {
-        let result = try_out(&program);
+        // AppArmor, as on Ubuntu, can deny every capability to what bubblewrap starts.
+        let result = try_out(&program, true).or_else(|_| try_out(&program, false));
         Trial {
             bubblewrap: program.clone(),
-            good_until: Instant::now() + result.as_ref().map_or(TRUST_FAILURE, |()| TRUST_SUCCESS),
+            good_until: Instant::now() + result.as_ref().map_or(TRUST_FAILURE, |_| TRUST_SUCCESS),
             result,
         }
     });
-    trial.result.clone().map(|()| program)
+    trial.result.clone()
 }
 
-fn try_out(bubblewrap: &Path) -> Result<(), Fault> {
-    let plan = Plan { bubblewrap: bubblewrap.to_owned(), ..Plan::default() };
-    let output = super::launcher_words(&plan).and_then(|words| {
+fn try_out(bubblewrap: &Path, init_can_mount: bool) -> Result<Plan, Fault> {
+    let plan = Plan { bubblewrap: bubblewrap.to_owned(), init_can_mount, ..Plan::default() };
+    let paths = TRIAL_PATHS.map(|(path, access)| (path.into(), access)).into();
+    let output = super::launcher_words(&Plan { paths, ..plan.clone() }).and_then(|words| {
         Command::new(OsStr::from_bytes(&words[0]))
             .args(words[1..].iter().map(|word| OsStr::from_bytes(word)))
             .args(["/bin/sh", "sh", "-c", ""])
@@ -121,7 +125,7 @@ fn try_out(bubblewrap: &Path) -> Result<(), Fault> {
         fault(format!("execgate-shim does not start: {error}"), remedy)
     })?;
     if output.status.success() {
-        return Ok(());
+        return Ok(plan);
     }
     let said = String::from_utf8_lossy(&output.stderr);
     let cause = said.lines().next().unwrap_or("bubblewrap failed");

@@ -1,14 +1,13 @@
 //! Which processes below a guard are approved. One that has been seen so stays so when it loses
 //! its parent, and when the daemon restarts.
 
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::os::guard::Handle;
 use crate::os::process::{Process, ProcessId};
 
-const FEWEST_TO_SWEEP: usize = 1024;
+const FEWEST_TO_SWEEP: usize = 64;
 
 pub struct Family {
     supervisor: i32,
@@ -17,8 +16,8 @@ pub struct Family {
 
 #[derive(Default)]
 struct Approved {
-    /// With the start time from which a child is approved too.
-    since: FxHashMap<ProcessId, u64>,
+    /// By pid, with the start time from which a child is approved too.
+    members: FxHashMap<i32, (Handle, u64)>,
     left_by_last_sweep: usize,
 }
 
@@ -27,13 +26,26 @@ impl Family {
         Family { supervisor: supervisor.pid, approved: Mutex::default() }
     }
 
+    /// True for a member, and for the child of one whose children all count. That covers most of
+    /// a build, at far less cost than [`Family::approved_since`].
+    pub fn plainly_includes(&self, pid: i32) -> bool {
+        if self.known(pid).is_some() {
+            return true;
+        }
+        let child = Handle::with_parent(pid).ok();
+        let child = child.filter(|&(_, parent)| self.known(parent) == Some(0));
+        child.map(|(handle, _)| self.add(pid, handle, 0)).is_some()
+    }
+
     /// If the process is approved: the start time from which its children are.
-    pub fn approved_since(&self, process: &Process) -> Option<u64> {
+    pub fn approved_since(&self, pid: i32) -> Option<u64> {
+        self.known(pid).or_else(|| self.search_above(&Process::get(pid).ok()?))
+    }
+
+    fn search_above(&self, process: &Process) -> Option<u64> {
         let mut between: Vec<ProcessId> = Vec::new();
         for above in process.lineage() {
-            let known = self.approved.lock().since.get(&above.id).copied();
-            match (known, between.last()) {
-                (Some(since), None) => return Some(since),
+            match (self.known(above.id.pid), between.last()) {
                 (Some(since), Some(child)) if child.start >= since => {
                     between.into_iter().for_each(|id| self.approve(id, 0));
                     return Some(0);
@@ -46,12 +58,23 @@ impl Family {
     }
 
     pub fn approve(&self, process: ProcessId, since: u64) {
+        // The pid is the process's own if it outlives the making of the handle.
+        let handle = Handle::with_parent(process.pid).ok().filter(|_| process.is_alive());
+        self.add(process.pid, handle.map_or(Handle::Id(process), |(handle, _)| handle), since);
+    }
+
+    fn known(&self, pid: i32) -> Option<u64> {
+        let approved = self.approved.lock();
+        let (handle, since) = approved.members.get(&pid)?;
+        handle.is_alive().then_some(*since)
+    }
+
+    fn add(&self, pid: i32, handle: Handle, since: u64) {
         let mut approved = self.approved.lock();
-        if approved.since.len() >= FEWEST_TO_SWEEP.max(2 * approved.left_by_last_sweep) {
-            let has_ended = |pid| kill(Pid::from_raw(pid), None) == Err(nix::Error::ESRCH);
-            approved.since.retain(|process, _| !has_ended(process.pid));
-            approved.left_by_last_sweep = approved.since.len();
+        if approved.members.len() >= FEWEST_TO_SWEEP.max(2 * approved.left_by_last_sweep) {
+            approved.members.retain(|_, (handle, _)| handle.is_alive());
+            approved.left_by_last_sweep = approved.members.len();
         }
-        approved.since.insert(process, since);
+        approved.members.insert(pid, (handle, since));
     }
 }

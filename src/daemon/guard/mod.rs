@@ -9,6 +9,8 @@ mod family;
 #[cfg(target_os = "linux")]
 mod link;
 mod promises;
+#[cfg(target_os = "linux")]
+mod second_look;
 mod serve;
 #[cfg(target_os = "linux")]
 mod supervisor;

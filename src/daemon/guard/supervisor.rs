@@ -1,34 +1,31 @@
-//! The supervisor's answer to each exec. The thread that hears an exec also decides it, and
-//! another listens meanwhile, so one that waits for a person holds up no other.
+//! The supervisor's answer to each exec. The thread that hears an exec also decides it. If that
+//! could hold up another exec, it first leaves the listening to the next thread.
 
 use std::ffi::OsStr;
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::hash::BuildHasher;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::family::Family;
 use super::link::Link;
+use super::second_look::{SecondLook, is_of_no_interest};
 use super::{Answer, Question};
-use crate::catalog::Command;
 use crate::daemon::ANALYSIS_STACK;
-use crate::daemon::case::{Becoming, Call, Site, Subject, absolute};
 use crate::daemon::session::Session;
-use crate::os::environment::Environment;
 use crate::os::guard::{Caller, Listener, Notification, Target, check_support};
-use crate::os::paths::{self, Paths};
-use crate::os::process::{Process, next_start_time};
-use crate::policy::{Loader, Policy};
+use crate::os::paths::Paths;
+use crate::os::process::next_start_time;
 use crate::text::{self, visible_line};
 use crate::wire::Exec;
 
@@ -38,17 +35,32 @@ const SEARCH_TIME: Duration = Duration::from_secs(1);
 
 pub struct Guard {
     listener: Listener,
+    /// Every thread that waits in the kernel would be woken for every exec, so they take turns.
+    listening: Mutex<()>,
     idle_threads: AtomicUsize,
     /// The first exec is the operator's own command.
     has_started: AtomicBool,
     family: Family,
     daemon: Link,
-    session: Arc<Session>,
-    site: Site,
-    policies: Loader,
-    shims: Vec<PathBuf>,
+    second_look: SecondLook,
     /// Recent refusals, by process, name and arguments.
     refused: Mutex<Vec<(u64, Instant)>>,
+}
+
+/// A thread's turn to listen.
+struct Turn<'a> {
+    guard: &'a Arc<Guard>,
+    held: Option<MutexGuard<'a, ()>>,
+}
+
+impl Turn<'_> {
+    fn give_up(&mut self) -> io::Result<()> {
+        let was_held = self.held.take().is_some();
+        match was_held && self.guard.idle_threads.fetch_sub(1, SeqCst) == 1 {
+            true => self.guard.add_thread(),
+            false => Ok(()),
+        }
+    }
 }
 
 impl Guard {
@@ -58,17 +70,14 @@ impl Guard {
 
     /// Guards everything that the calling thread starts from now on, the first exec excepted.
     pub fn start(paths: &Paths, session: Session) -> Result<()> {
-        let shims = ["execgate-shim", "execgate-sh"].into_iter();
         let guard = Arc::new(Guard {
             listener: Listener::install().context("cannot start the guard")?,
+            listening: Mutex::default(),
             idle_threads: 0.into(),
             has_started: false.into(),
             family: Family::below(session.root),
             daemon: Link::to(paths),
-            session: Arc::new(session),
-            site: Site::new(paths),
-            policies: Loader::new(paths),
-            shims: shims.map(paths::executable).collect::<Result<_, _>>()?,
+            second_look: SecondLook::new(paths, session)?,
             refused: Mutex::default(),
         });
         Ok(guard.add_thread()?)
@@ -86,30 +95,28 @@ impl Guard {
 
     fn listen(self: Arc<Guard>) {
         let one_more = |idle| (idle < SPARE_THREADS).then_some(idle + 1);
+        let mut turn = Turn { guard: &self, held: None };
         loop {
+            turn.held.get_or_insert_with(|| self.listening.lock());
             // Ending closes the listener, which fails the execs that would otherwise hang.
             let Ok(exec) = self.listener.next() else { std::process::exit(1) };
-            let was_last = self.idle_threads.fetch_sub(1, SeqCst) == 1;
-            let answer = match was_last.then(|| self.add_thread()) {
-                Some(Err(_)) => Err(Errno::EAGAIN),
-                _ => catch_unwind(AssertUnwindSafe(|| self.answer(&exec)))
-                    .unwrap_or(Err(Errno::EACCES)),
-            };
+            let answer = catch_unwind(AssertUnwindSafe(|| self.answer(&exec, &mut turn)));
             // The answer wakes the caller, whose next exec should find this thread counted.
-            let stays = (self.idle_threads.fetch_update(SeqCst, SeqCst, one_more)).is_ok();
-            self.listener.answer(exec, answer);
+            let stays = turn.held.is_some()
+                || self.idle_threads.fetch_update(SeqCst, SeqCst, one_more).is_ok();
+            self.listener.answer(exec, answer.unwrap_or(Err(Errno::EACCES)));
             if !stays {
                 return;
             }
         }
     }
 
-    fn answer(&self, exec: &Notification) -> nix::Result<()> {
+    fn answer(&self, exec: &Notification, turn: &mut Turn) -> nix::Result<()> {
         if !self.has_started.swap(true, SeqCst) {
             return Ok(());
         }
         let mut caller = Caller::of(exec).map_err(|_| Errno::EACCES)?;
-        let error = match self.judge(exec, &mut caller) {
+        let error = match self.judge(exec, &mut caller, turn) {
             Ok(answer) => return answer,
             Err(error) => error,
         };
@@ -122,15 +129,33 @@ impl Guard {
             Some(Errno::EPERM) => format!(
                 "`{}` keeps the guard from reading what it starts; \
                  the operator can use `execgate run --no-guard`",
-                visible_line(&caller.process.name)
+                visible_line(&caller.process().map(|process| process.name).unwrap_or_default())
             ),
             _ => format!("{error:#}"),
         };
+        turn.give_up().map_err(|_| Errno::EAGAIN)?;
         self.tell(exec, &caller, &format!("nothing was run: {why}"));
         Err(Errno::EACCES)
     }
 
-    fn judge(&self, waiting: &Notification, caller: &mut Caller) -> Result<nix::Result<()>> {
+    fn judge(
+        &self,
+        waiting: &Notification,
+        caller: &mut Caller,
+        turn: &mut Turn,
+    ) -> Result<nix::Result<()>> {
+        let is_member = self.family.plainly_includes(caller.pid);
+        let policy = || self.second_look.policy(&self.daemon);
+        if is_member
+            && self.refused.lock().is_empty()
+            && let Some(policy) = policy()
+            && is_of_no_interest(&policy, caller)?
+        {
+            return Ok(Ok(()));
+        }
+        if self.listener.has_more() {
+            turn.give_up()?;
+        }
         let target = caller.target()?;
         let file = match &target.found {
             // A search of PATH meets these all the time.
@@ -143,24 +168,24 @@ impl Guard {
         if self.has_just_refused(caller, &target)? {
             return Ok(Err(Errno::EACCES));
         }
-        let approved_since = self.family.approved_since(&caller.process);
-        let is_shim = (target.found.iter()).any(|(real, _)| self.shims.contains(real));
+        let approved_since = self.family.approved_since(caller.pid);
+        let is_shim = (target.found.iter()).any(|(real, _)| self.second_look.is_shim(real));
         let goes_on = match (approved_since, is_shim) {
-            (Some(_), false) => self.passes_second_look(caller, &target)?,
+            (Some(_), false) => match policy() {
+                Some(policy) => self.second_look.passes(&policy, caller, &target)?,
+                None => false,
+            },
             // Confinement starts through the shim's own name, and may have been promised.
             (None, true) => !target.path.ends_with("execgate-shim") || !self.daemon.is_up(),
             _ => false,
         };
         if !goes_on {
-            let question = Question {
-                pid: caller.process.id.pid,
-                exec: caller.exec(&target)?,
-                approved_since,
-                is_shim,
-            };
+            turn.give_up()?;
+            let question =
+                Question { pid: caller.pid, exec: caller.exec(&target)?, approved_since, is_shim };
             let answer = self.ask(waiting, caller, &question);
             if !matches!(answer, Ok(Ok(()) | Err(Errno::EINTR))) {
-                let refused = (search_of(&caller.process, &question.exec), Instant::now());
+                let refused = (search_of(caller.pid, &question.exec), Instant::now());
                 self.refused.lock().push(refused);
             }
             if let Err(error) = answer? {
@@ -168,6 +193,7 @@ impl Guard {
             }
         }
         if file.is_some_and(|file| self.listener.stops_privilege && changes_user(file)) {
+            turn.give_up()?;
             let notice = format!(
                 "{} cannot gain privilege under the guard; \
                  the operator can use `execgate run --no-guard`",
@@ -200,7 +226,8 @@ impl Guard {
             Answer::Run { covers_children } => {
                 if covers_children && question.approved_since.is_none() {
                     let since = caller.has_children().then(next_start_time).transpose()?;
-                    self.family.approve(caller.process.id, since.unwrap_or(0));
+                    self.family.approve(caller.process()?.id, since.unwrap_or(0));
+                    self.second_look.forget_policy();
                 }
                 Ok(Ok(()))
             }
@@ -213,53 +240,6 @@ impl Guard {
         }
     }
 
-    /// True if no deny rule stops this exec of an approved process. In any doubt the daemon
-    /// decides, and it records a refusal.
-    fn passes_second_look(&self, caller: &mut Caller, target: &Target) -> Result<bool> {
-        let policy = self.policies.current(&self.session.scope).ok();
-        let policy = policy.filter(|policy| policy.stale.is_empty() && self.daemon.is_up());
-        let (Some(policy), Ok((real, _))) = (policy, &target.found) else {
-            return Ok(false);
-        };
-        if !is_worth_a_look(&policy, &target.path) && !is_worth_a_look(&policy, real) {
-            return Ok(true);
-        }
-        // Confinement's own arguments name what it hides, and what it starts is seen next.
-        if real.ends_with("bwrap") && self.is_child_of_shim(&caller.process) {
-            return Ok(true);
-        }
-        let exec = caller.exec(target)?;
-        let cwd = PathBuf::from(OsStr::from_bytes(&exec.cwd));
-        if !cwd.is_absolute() {
-            return Ok(false);
-        }
-        let arguments = exec.argv.iter().skip(1).map(|word| text::from_bytes(word));
-        let argv = [text::from_os(&target.path)].into_iter().chain(arguments);
-        let call = Call {
-            session: self.session.clone(),
-            subject: Subject::Command(Command::Argv {
-                argv: argv.map(String::from).collect(),
-                program: Some(absolute(&cwd, target.path.clone())),
-            }),
-            cwd,
-            env: Environment(&exec.env),
-            process: Some(Becoming {
-                process: &caller.process,
-                has_children: false,
-                agents_env: Environment(&[]),
-            }),
-            can_confine: false,
-            patience: None,
-        };
-        let analysis = self.site.analyze(&call, &policy);
-        Ok(analysis.is_ok_and(|analysis| policy.second_look(&analysis).is_none()))
-    }
-
-    fn is_child_of_shim(&self, process: &Process) -> bool {
-        let parent = fs::read_link(format!("/proc/{}/exe", process.parent));
-        parent.is_ok_and(|parent| self.shims.contains(&parent))
-    }
-
     fn has_just_refused(&self, caller: &mut Caller, target: &Target) -> io::Result<bool> {
         let mut refused = self.refused.lock();
         refused.retain(|(_, when)| when.elapsed() < SEARCH_TIME);
@@ -268,7 +248,7 @@ impl Guard {
         }
         drop(refused);
         let exec = caller.exec(target)?;
-        let search = search_of(&caller.process, &exec);
+        let search = search_of(caller.pid, &exec);
         Ok((self.refused.lock().iter()).any(|(refused, _)| *refused == search))
     }
 
@@ -279,17 +259,10 @@ impl Guard {
     }
 }
 
-fn is_worth_a_look(policy: &Policy, program: &Path) -> bool {
-    let name = text::from_os(program.file_name().unwrap_or_default());
-    policy.catalog.may_be_hazard(&name)
-        || policy.may_restrict(&name)
-        || policy.may_restrict(&text::from_os(program))
-}
-
 /// What all the tries of one `execvp` have in common.
-fn search_of(process: &Process, exec: &Exec) -> u64 {
+fn search_of(pid: i32, exec: &Exec) -> u64 {
     let name = Path::new(OsStr::from_bytes(&exec.program)).file_name();
-    rustc_hash::FxBuildHasher.hash_one((process.id, name, &exec.argv))
+    rustc_hash::FxBuildHasher.hash_one((pid, name, &exec.argv))
 }
 
 fn changes_user(file: &Metadata) -> bool {

@@ -10,15 +10,12 @@ use std::process::{Child, Command};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
-use super::layout::Mount;
+use super::capabilities::{self, is_full_root};
+use super::layout::{Layout, Mount};
 use super::{Access, INIT, Plan};
 
-const CAP_SYS_ADMIN: libc::c_ulong = 21;
-/// What root needs to work in another user's folder. None of them gets past a mount.
-const FILE_CAPABILITIES: [&str; 3] = ["CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN"];
-
 /// Starts bubblewrap with `init` inside, which gets `socket`.
-pub fn spawn(plan: &Plan, mounts: &[Mount], socket: UnixStream) -> io::Result<Child> {
+pub fn spawn(plan: &Plan, layout: &Layout, socket: UnixStream) -> io::Result<Child> {
     let mut inherited = Vec::new();
     let mut pass = |descriptor: OwnedFd| {
         fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty()))?;
@@ -33,7 +30,10 @@ pub fn spawn(plan: &Plan, mounts: &[Mount], socket: UnixStream) -> io::Result<Ch
         true => keep_everything(&mut command),
         false => isolate(&mut command, plan),
     }
-    for Mount { path, access, file } in mounts {
+    let lent = if layout.covers().next().is_some() { capabilities::FOR_COVERS } else { 0 };
+    let passed_in = capabilities::names(lent | kept_capabilities(plan));
+    command.args(passed_in.flat_map(|name| ["--cap-add", name]));
+    for (path, Mount { access, file, .. }) in layout.for_bubblewrap() {
         match access {
             Access::Write if path.starts_with("/dev") => command.arg("--dev-bind").arg(path),
             Access::Write => command.arg("--bind").arg(path),
@@ -74,16 +74,16 @@ fn isolate(command: &mut Command, plan: &Plan) {
     if !plan.reach.network {
         command.arg("--unshare-net");
     }
-    if is_full_root() && plan.base.metadata().is_ok_and(|folder| folder.uid() != 0) {
-        command.args(FILE_CAPABILITIES.iter().flat_map(|name| ["--cap-add", name]));
-    } else {
+    if kept_capabilities(plan) == 0 {
         command.arg("--unshare-user");
     }
 }
 
-/// Whether this process can make namespaces without a user namespace, unlike root in a container.
-fn is_full_root() -> bool {
-    // SAFETY: this `prctl` takes a number and only reads.
-    nix::unistd::geteuid().is_root()
-        && unsafe { libc::prctl(libc::PR_CAPBSET_READ, CAP_SYS_ADMIN) } == 1
+/// What an isolated command keeps: nothing, unless it is root's and in another user's workspace.
+pub fn kept_capabilities(plan: &Plan) -> u32 {
+    let is_anothers = || plan.base.metadata().is_ok_and(|folder| folder.uid() != 0);
+    match !plan.only_hides && is_full_root() && is_anothers() {
+        true => capabilities::FOR_FILES,
+        false => 0,
+    }
 }

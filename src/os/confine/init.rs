@@ -16,8 +16,9 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpgid, getpgrp};
 
+use super::cover::{self, Cover};
 use super::layout::Expected;
-use super::{Reach, restrict};
+use super::{Reach, capabilities, restrict};
 use crate::wire::{Bytes, NOT_FOUND, frame};
 
 const NOT_EXECUTABLE: u8 = 126;
@@ -29,6 +30,9 @@ pub(super) struct Start {
     pub argv: Vec<Bytes>,
     pub variables: Vec<(Bytes, Bytes)>,
     pub reach: Option<Reach>,
+    pub covers: Vec<Cover>,
+    /// The capabilities that remain once the covers are made.
+    pub capabilities: u32,
     pub mounts: Vec<Expected>,
     /// The signals that only the launcher blocked.
     pub unblock: Vec<i32>,
@@ -49,6 +53,10 @@ pub fn run(descriptor: &[u8]) -> io::Result<()> {
     let mut launcher = unsafe { UnixStream::from_raw_fd(number) };
     fcntl(&launcher, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
     let start: Start = frame::read(&launcher)?;
+    if !start.covers.is_empty() {
+        cover::apply(&start.covers)?;
+        capabilities::keep_only(start.capabilities)?;
+    }
     start.mounts.iter().try_for_each(Expected::verify)?;
     prctl::set_child_subreaper(true)?;
     // The command must not trace this process, and so speak to the launcher in its name.

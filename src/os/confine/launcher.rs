@@ -20,6 +20,7 @@ use nix::unistd::{ForkResult, Pid, fork, setsid};
 
 use super::init::{Ended, Start, release_descriptors, signal_queue, wait_for};
 use super::layout::Layout;
+use super::watch::Watched;
 use super::{Access, Plan, bubblewrap, variables};
 use crate::wire::{Bytes, frame};
 
@@ -48,7 +49,7 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 
     let (init, far_end) = UnixStream::pair()?;
-    let mut bubblewrap = bubblewrap::spawn(&plan, &layout.mounts, far_end)?;
+    let mut bubblewrap = bubblewrap::spawn(&plan, &layout, far_end)?;
     let start = Start {
         program: program.clone(),
         argv: argv.to_vec(),
@@ -56,6 +57,8 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
             .map(|(name, value)| (name.into_vec(), value.into_vec()))
             .collect(),
         reach: (!plan.only_hides).then(|| plan.reach.clone()),
+        covers: layout.covers().collect(),
+        capabilities: bubblewrap::kept_capabilities(&plan),
         mounts: layout.expected,
         unblock: (PASSED_ON.into_iter().chain([SIGCHLD]))
             .filter(|&signal| !was_blocked.contains(signal))
@@ -63,7 +66,8 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
             .collect(),
     };
     let attic = plan.cache.as_deref().and_then(Path::parent);
-    let enforce = || layout.watched.iter().for_each(|name| name.enforce(attic));
+    let watched: Vec<_> = layout.exposed.into_iter().map(Watched::new).collect();
+    let enforce = || watched.iter().for_each(|name| name.enforce(attic));
     let relief = Relief::start(&init, &enforce)?;
     let ended = frame::write(&init, &start).and_then(|()| attend(&init, &signals, &enforce));
     // It would hold the caller's pipes until the last child and the namespaces are gone.

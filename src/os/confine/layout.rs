@@ -4,24 +4,28 @@
 //! and swapping them. So a link never widens anything, and the mounts are checked from inside.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use super::watch::Watched;
+use super::cover::{BLANK_FILE, Cover};
 use super::{Access, Plan};
 use crate::wire::Bytes;
 
 pub struct Mount {
-    pub path: PathBuf,
     pub access: Access,
     pub file: Metadata,
+    /// `init` makes it, and not bubblewrap.
+    is_cover: bool,
 }
 
 /// A mount point that confined code could have swapped, and the device and inode to find there.
@@ -31,10 +35,10 @@ pub struct Expected(Bytes, Option<(u64, u64)>);
 #[derive(Default)]
 pub struct Layout {
     /// Each comes after those above it.
-    pub mounts: Vec<Mount>,
+    mounts: BTreeMap<OsString, Mount>,
     pub expected: Vec<Expected>,
     /// Protected names that no mount can cover.
-    pub watched: Vec<Watched>,
+    pub exposed: Vec<PathBuf>,
 }
 
 impl Layout {
@@ -42,7 +46,7 @@ impl Layout {
         // Of the entries for one file, the last and strictest holds.
         let mut entries: Vec<_> = plan.paths.iter().collect();
         entries.sort_by_key(|(_, access)| *access);
-        let mut found = BTreeMap::<PathBuf, (Access, Metadata, bool)>::new();
+        let mut found = BTreeMap::<OsString, (Access, Metadata, bool)>::new();
         let mut uncovered = Vec::new();
         for (path, access) in entries {
             let located = locate(path);
@@ -52,12 +56,16 @@ impl Layout {
             if *access == Access::Write && !is_direct {
                 return Err(io::Error::other(format!("{path:?} has become a link")));
             }
+            // A link to `/dev/null` is a usual way to keep no history.
+            if *access != Access::Write && !is_direct && file.file_type().is_char_device() {
+                continue;
+            }
             let access = match *access {
                 Access::Blank if file.is_dir() => Access::Hide,
                 access => access,
             };
             if access != Access::Hide || !is_out_of_reach(&real, &file) {
-                found.insert(real, (access, file, is_direct));
+                found.insert(real.into(), (access, file, is_direct));
             }
         }
         let mut layout = Layout::default();
@@ -66,39 +74,74 @@ impl Layout {
             false => Access::Read,
         };
         for (path, (access, file, is_direct)) in found {
+            let path = PathBuf::from(path);
             let above = layout.above(&path);
-            let inherited = above.map_or(rest, |above| above.access);
+            let inherited = above.map_or(rest, |(_, above)| above.access);
             let may_widen = is_direct && access != Access::Blank;
-            if inherited == access || (inherited > access && !may_widen) {
+            // The host's `/dev` is out of sight already.
+            let is_absent = above.is_none() && !plan.only_hides && path.starts_with("/dev");
+            if inherited == access
+                || (inherited > access && !may_widen)
+                || (is_absent && access != Access::Write)
+            {
                 continue;
             }
-            let above = above.map(|above| above.path.clone());
+            let above = above.map(|(top, _)| top.to_owned());
             if let Some(top) = above.filter(|_| inherited == Access::Write) {
                 layout.pin_between(&top, &path)?;
             }
-            layout.add(Mount { path, access, file });
+            layout.add(path.clone(), access, file);
+            if inherited > access || inherited == Access::Scratch {
+                layout.leave_to_bubblewrap(&path);
+            }
         }
+        if plan.only_hides || !plan.init_can_mount || layout.above(BLANK_FILE.as_ref()).is_some() {
+            layout.mounts.values_mut().for_each(|mount| mount.is_cover = false);
+        }
+        // `/proc/self/exe` leads to `init` as it was mounted when it started.
+        layout.leave_to_bubblewrap(&std::env::current_exe()?);
         let is_exposed =
-            |path: &&PathBuf| (layout.above(path)).is_some_and(|it| it.access == Access::Write);
-        let exposed = uncovered.into_iter().filter(is_exposed);
-        layout.watched = exposed.map(|path| Watched::new(path)).collect();
+            |path: &&PathBuf| layout.above(path).is_some_and(|(_, it)| it.access == Access::Write);
+        layout.exposed = uncovered.into_iter().filter(is_exposed).cloned().collect();
         Ok(layout)
     }
 
-    fn above(&self, path: &Path) -> Option<&Mount> {
-        let mut mounts = self.mounts.iter();
-        mounts.rfind(|mount| path.starts_with(&mount.path))
+    pub fn for_bubblewrap(&self) -> impl Iterator<Item = (&Path, &Mount)> {
+        let mounts = self.mounts.iter().filter(|(_, mount)| !mount.is_cover);
+        mounts.map(|(path, mount)| (path.as_ref(), mount))
     }
 
-    fn add(&mut self, mount: Mount) {
-        let exposes = |it: &Mount| it.access == Access::Write && mount.path.starts_with(&it.path);
-        if self.mounts.iter().any(exposes) {
-            let shows_file = matches!(mount.access, Access::Write | Access::Read);
-            let identity = shows_file.then(|| (mount.file.dev(), mount.file.ino()));
-            let path = mount.path.as_os_str().as_bytes().to_vec();
-            self.expected.push(Expected(path, identity));
+    pub fn covers(&self) -> impl Iterator<Item = Cover> {
+        self.mounts.iter().filter(|(_, mount)| mount.is_cover).map(|(path, mount)| Cover {
+            path: path.as_bytes().to_vec(),
+            access: mount.access,
+            is_folder: mount.file.is_dir(),
+        })
+    }
+
+    /// The mounts at and above `path`, nearest first.
+    fn along<'p>(&self, path: &'p Path) -> impl Iterator<Item = (&'p Path, &Mount)> {
+        path.ancestors().filter_map(|place| Some((place, self.mounts.get(place.as_os_str())?)))
+    }
+
+    fn above<'p>(&self, path: &'p Path) -> Option<(&'p Path, &Mount)> {
+        self.along(path).next()
+    }
+
+    fn add(&mut self, path: PathBuf, access: Access, file: Metadata) {
+        if self.along(&path).any(|(_, above)| above.access == Access::Write) {
+            let shows_file = matches!(access, Access::Write | Access::Read);
+            let identity = shows_file.then(|| (file.dev(), file.ino()));
+            self.expected.push(Expected(path.as_os_str().as_bytes().to_vec(), identity));
         }
-        self.mounts.push(mount);
+        self.mounts.insert(path.into(), Mount { access, file, is_cover: true });
+    }
+
+    /// Only bubblewrap can give access, and a mount must come after those above it.
+    fn leave_to_bubblewrap(&mut self, path: &Path) {
+        for place in path.ancestors().map(Path::as_os_str) {
+            self.mounts.get_mut(place).into_iter().for_each(|mount| mount.is_cover = false);
+        }
     }
 
     /// A mount point cannot be renamed, but a plain folder above it can, and the protected name
@@ -110,8 +153,7 @@ impl Layout {
             if path != folder {
                 return Err(changed(folder));
             }
-            let access = Access::Write;
-            self.add(Mount { path, access, file });
+            self.add(path, Access::Write, file);
         }
         Ok(())
     }
@@ -119,7 +161,7 @@ impl Layout {
 
 impl Expected {
     pub fn verify(&self) -> io::Result<()> {
-        let path = Path::new(std::ffi::OsStr::from_bytes(&self.0));
+        let path = Path::new(OsStr::from_bytes(&self.0));
         let file = fs::symlink_metadata(path)?;
         let is_same = self.1.is_none_or(|it| it == (file.dev(), file.ino()));
         match is_same && is_mount_point(path)? {
@@ -135,8 +177,18 @@ fn changed(path: &Path) -> io::Error {
 
 /// A file's real path and its metadata, both from one lookup.
 fn locate(path: &Path) -> io::Result<(PathBuf, Metadata)> {
-    let file = open_place(path, 0)?;
-    Ok((fs::read_link(by_descriptor(&file))?, file.metadata()?))
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
+    // Most paths have no link, and asking the kernel for a real path costs the most.
+    match openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)) {
+        Err(Errno::ENOENT) => Err(io::ErrorKind::NotFound.into()),
+        Ok(file) if path.is_absolute() && !path.iter().any(|name| name == "..") => {
+            Ok((path.to_owned(), File::from(file).metadata()?))
+        }
+        _ => {
+            let file = open_place(path, 0)?;
+            Ok((fs::read_link(by_descriptor(&file))?, file.metadata()?))
+        }
+    }
 }
 
 /// Opens a file only to name it, which needs no permission and never blocks.
@@ -152,7 +204,10 @@ pub fn by_descriptor(file: &File) -> PathBuf {
 fn is_mount_point(path: &Path) -> io::Result<bool> {
     let mount_of = |path: &Path| {
         let place = open_place(path, libc::O_NOFOLLOW)?;
-        let facts = fs::read_to_string(format!("/proc/self/fdinfo/{}", place.as_raw_fd()))?;
+        let mut facts = [0; 256];
+        let name = format!("/proc/self/fdinfo/{}", place.as_raw_fd());
+        let length = File::open(name)?.read(&mut facts)?;
+        let facts = String::from_utf8_lossy(&facts[..length]);
         let mount = facts.lines().find(|line| line.starts_with("mnt_id:"));
         io::Result::Ok(mount.map(str::to_owned))
     };

@@ -4,8 +4,8 @@
 //!
 //! ```text
 //! execgate-shim confine PLAN -- COMMAND    `launcher`: stands in for the command
-//! └─ bwrap                                 namespaces and mounts
-//!    └─ execgate-shim confine-init FD      `init`: Landlock, seccomp, process 1
+//! └─ bwrap                                 namespaces, and the mounts that give access
+//!    └─ execgate-shim confine-init FD      `init`: covers, Landlock, seccomp, process 1
 //!       └─ COMMAND
 //! ```
 //!
@@ -16,6 +16,10 @@ pub use plan::{Access, Plan, Reach, Sockets};
 
 #[cfg(target_os = "linux")]
 mod bubblewrap;
+#[cfg(target_os = "linux")]
+mod capabilities;
+#[cfg(target_os = "linux")]
+mod cover;
 #[cfg(target_os = "linux")]
 pub mod init;
 #[cfg(target_os = "linux")]

@@ -15,6 +15,8 @@ pub struct Plan {
     pub base: PathBuf,
     /// Nothing is restricted but the hidden paths.
     pub only_hides: bool,
+    /// Whether the system lets `init` make mounts.
+    pub init_can_mount: bool,
     /// The deepest entry above a file holds, and the strictest of one path. The rest is read-only.
     pub paths: Vec<(PathBuf, Access)>,
     pub reach: Reach,
@@ -28,7 +30,7 @@ pub struct Plan {
 }
 
 /// Ordered from loosest to strictest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
 pub enum Access {
     Write,
     /// An empty folder that lasts as long as the command.
@@ -97,6 +99,7 @@ impl Plan {
         }
         let switches = [
             (self.only_hides, "only-hides"),
+            (self.init_can_mount, "covers"),
             (self.reach.network, "network"),
             (self.reach.processes, "processes"),
             (self.reach.sockets == Sockets::None, "no-sockets"),
@@ -126,6 +129,7 @@ impl Plan {
                 ("bubblewrap", _) => plan.bubblewrap = value.into(),
                 ("base", _) => plan.base = value.into(),
                 ("with", b"only-hides") => plan.only_hides = true,
+                ("with", b"covers") => plan.init_can_mount = true,
                 ("with", b"network") => plan.reach.network = true,
                 ("with", b"processes") => plan.reach.processes = true,
                 ("with", b"no-sockets") => plan.reach.sockets = Sockets::None,

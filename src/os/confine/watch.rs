@@ -18,8 +18,8 @@ pub struct Watched {
 }
 
 impl Watched {
-    pub fn new(path: &Path) -> Watched {
-        Watched { path: path.to_owned(), link: first_link(path) }
+    pub fn new(path: PathBuf) -> Watched {
+        Watched { link: first_link(&path), path }
     }
 
     /// Undoes any change, and says so. What it moves goes into `attic`.

@@ -14,9 +14,10 @@ use nix::sys::stat::Mode;
 
 use super::Notification;
 use super::filter::Convention;
+use super::handle::pidfd;
 use super::memory::Memory;
 use crate::os::process::Process;
-use crate::wire::Exec;
+use crate::wire::{Bytes, Exec};
 
 const ONLY_NAME: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 /// The signals with which a person or an agent ends or suspends a wait.
@@ -25,7 +26,7 @@ const INTERRUPTING: [i32; 5] =
 
 pub struct Caller {
     /// The process, whichever of its threads made the call.
-    pub process: Process,
+    pub pid: i32,
     thread: i32,
     memory: Memory,
     /// The descriptor that a relative name starts from.
@@ -42,6 +43,13 @@ pub struct Target {
     pub found: nix::Result<(PathBuf, Metadata)>,
 }
 
+impl Target {
+    /// What `path` leads to through this process's own mounts.
+    pub fn on_host(path: &Path) -> nix::Result<(PathBuf, Metadata)> {
+        open(path, ONLY_NAME, Mode::empty()).and_then(identify)
+    }
+}
+
 impl Caller {
     pub fn of(exec: &Notification) -> io::Result<Caller> {
         let (thread, call) = (exec.0.pid as i32, &exec.0.data);
@@ -52,7 +60,7 @@ impl Caller {
         };
         let pointer = u64::MAX >> (64 - 8 * convention.pointer_size);
         Ok(Caller {
-            process: Process::get(process_of(thread)?)?,
+            pid: process_of(thread)?,
             thread,
             memory: Memory::of(thread, convention.pointer_size),
             folder,
@@ -60,8 +68,17 @@ impl Caller {
         })
     }
 
+    pub fn process(&self) -> io::Result<Process> {
+        Process::get(self.pid)
+    }
+
+    /// The program's name as the caller wrote it.
+    pub fn written(&mut self) -> io::Result<PathBuf> {
+        Ok(OsString::from_vec(self.memory.string(self.addresses[0])?).into())
+    }
+
     pub fn target(&mut self) -> io::Result<Target> {
-        let written = PathBuf::from(OsString::from_vec(self.memory.string(self.addresses[0])?));
+        let written = self.written()?;
         let own = ["/proc/self", "/proc/thread-self"]
             .iter()
             .find_map(|own| written.strip_prefix(own).ok().map(Path::to_owned))
@@ -77,7 +94,7 @@ impl Caller {
             (None, file) if written.as_os_str().is_empty() => self.entry(format!("fd/{file}")),
             (None, folder) => self.entry(format!("fd/{folder}")).join(&written),
         };
-        let (real, file) = open(&through_proc, ONLY_NAME, Mode::empty()).and_then(identify)?;
+        let (real, file) = Target::on_host(&through_proc)?;
         // A link's own name can matter, as `rm` does when it leads to BusyBox.
         let folder = through_proc.parent().map(fs::read_link);
         let path = match (folder, through_proc.file_name()) {
@@ -103,11 +120,19 @@ impl Caller {
         openat2(root, path, how.resolve(ResolveFlag::RESOLVE_IN_ROOT))
     }
 
+    pub fn arguments(&mut self) -> io::Result<Vec<Bytes>> {
+        Ok(self.memory.strings(self.addresses[1])?)
+    }
+
+    pub fn environment(&mut self) -> io::Result<Bytes> {
+        let mut block = self.memory.strings(self.addresses[2])?.join(&0);
+        block.push(0);
+        Ok(block)
+    }
+
     /// The call as a shim would report it.
     pub fn exec(&mut self, target: &Target) -> io::Result<Exec> {
-        let argv = self.memory.strings(self.addresses[1])?;
-        let mut env = self.memory.strings(self.addresses[2])?.join(&0);
-        env.push(0);
+        let (argv, env) = (self.arguments()?, self.environment()?);
         let bytes = |path: PathBuf| path.into_os_string().into_vec();
         let stdin = fs::read_link(self.entry("fd/0")).unwrap_or_default();
         let stdin = stdin.to_string_lossy();
@@ -127,7 +152,7 @@ impl Caller {
     }
 
     /// `None` if the folder was deleted.
-    fn cwd(&self) -> Option<PathBuf> {
+    pub fn cwd(&self) -> Option<PathBuf> {
         let cwd = fs::read_link(self.entry("cwd")).ok()?;
         let is_marked = cwd.as_os_str().as_encoded_bytes().ends_with(b" (deleted)");
         (!is_marked || cwd.exists()).then_some(cwd)
@@ -152,7 +177,8 @@ impl Caller {
     /// Writes to its standard error, if it has one. A process that hides its memory hides that
     /// too, and the nearest ancestor's stands in.
     pub fn tell(&self, text: &str) {
-        let pids = self.process.lineage().map(|process| process.id.pid);
+        let lineage = self.process().into_iter().flat_map(|process| process.lineage());
+        let pids = lineage.map(|process| process.id.pid);
         let is_hidden = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
         let stderr = (pids.filter(|&pid| pid as u32 != std::process::id()))
             .map(stderr_of)
@@ -197,10 +223,9 @@ fn stderr_of(pid: i32) -> io::Result<File> {
 }
 
 fn copy_stderr(pid: i32) -> nix::Result<File> {
-    // SAFETY: both calls take only numbers, and on success give a new descriptor.
+    let process = pidfd(pid)?;
+    // SAFETY: the call takes only numbers, and on success gives a new descriptor.
     unsafe {
-        let process = Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))?;
-        let process = OwnedFd::from_raw_fd(process as i32);
         let copy = libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), 2, 0);
         Ok(File::from_raw_fd(Errno::result(copy)? as i32))
     }

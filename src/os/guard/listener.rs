@@ -1,11 +1,12 @@
 //! Installing the filter, and hearing and answering its notifications.
 
 use std::io::IoSliceMut;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, openat2};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
@@ -76,6 +77,12 @@ impl Listener {
                 result => return result.map(|()| Notification(heard)),
             }
         }
+    }
+
+    /// Whether another exec waits to be heard.
+    pub fn has_more(&self) -> bool {
+        let heard = PollFd::new(self.descriptor.as_fd(), PollFlags::POLLIN);
+        poll(&mut [heard], PollTimeout::ZERO) != Ok(0)
     }
 
     /// While this holds, the notification's pid still names the process that made it.

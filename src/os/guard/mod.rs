@@ -5,8 +5,10 @@
 
 mod caller;
 mod filter;
+mod handle;
 mod listener;
 mod memory;
 
 pub use caller::{Caller, Target};
+pub use handle::Handle;
 pub use listener::{Listener, Notification, check_support};
