@@ -28,7 +28,7 @@ extern "C" fn main() -> libc::c_int {
         }
         #[cfg(target_os = "linux")]
         (b"execgate-shim", Some(word)) if word == confine::LAUNCHER.as_bytes() => {
-            confined(confine::launcher::run(&argv[2..]))
+            confined(confine::launcher::run(&argv))
         }
         #[cfg(target_os = "linux")]
         (b"execgate-shim", Some(word)) if word == confine::INIT.as_bytes() && argv.len() > 2 => {
@@ -59,7 +59,7 @@ fn confined(status: io::Result<u8>) -> Reply {
     }
 }
 
-/// Returns only if the command does not run.
+/// Returns if the command does not run, or once it has run confined.
 fn gate(link: &Path, argv: Vec<Bytes>, escalated: bool) -> Reply {
     let path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let folder = (link.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&path)))
@@ -93,6 +93,8 @@ fn gate(link: &Path, argv: Vec<Bytes>, escalated: bool) -> Reply {
             let status = if error == Errno::ENOENT { wire::NOT_FOUND } else { NOT_EXECUTABLE };
             Reply::failure(status, format_args!("{name}: {}", error.desc()))
         }
+        #[cfg(target_os = "linux")]
+        (Ok(Reply::Confine(argv)), _) => confined(confine::launcher::run(&argv)),
         (Ok(reply), _) => reply,
         (Err(error), _) => Reply::failure(wire::REFUSED, ask::no_answer(&state, &error)),
     }

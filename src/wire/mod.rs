@@ -64,6 +64,8 @@ pub enum Reply {
     },
     /// The answer to [`Request::Control`], as JSON.
     Control(Bytes),
+    /// The arguments of confinement's launcher, which the shim can be without an exec.
+    Confine(Vec<Bytes>),
 }
 
 /// How the exec differs from the one that was asked for.

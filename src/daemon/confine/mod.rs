@@ -17,7 +17,7 @@ use crate::os::confine::{LAUNCHER, Plan, Reach};
 use crate::os::paths::executable;
 use crate::policy::settings::confine::Confine;
 use crate::text;
-use crate::wire::{Bytes, Exec, Launch};
+use crate::wire::{Bytes, Exec, Launch, Reply};
 
 /// A subshell cannot move its parent, so the folder comes back in a file, which `$1` names.
 const REPORTS_FOLDER: &str = r#"trap "pwd >|$(printf %q "$1")" EXIT; set --; "#;
@@ -98,6 +98,19 @@ impl Gate {
         plan.keep_variables = settings.keep_variables.unwrap_or_default();
         plan.remove_variables = settings.remove_variables;
         Ok(Some(plan))
+    }
+}
+
+/// Spares the shim an exec of itself.
+pub fn reply_to_shim(launch: Launch) -> Reply {
+    match launch {
+        Launch { program: Some(program), argv: Some(argv), env: None }
+            if argv.get(1).is_some_and(|word| word == LAUNCHER.as_bytes())
+                && executable("execgate-shim").is_ok_and(|shim| bytes(shim) == program) =>
+        {
+            Reply::Confine(argv)
+        }
+        launch => Reply::Run(launch),
     }
 }
 

@@ -31,13 +31,17 @@ const SELF_LOCATING: &[&str] = &["python", "pypy", "gcc", "g++", "cc", "c++"];
 impl Gate {
     pub fn serve_exec(&self, peer: &Peer, exec: &Exec, waiter: &mut dyn Waiter) -> Reply {
         let standing = self.sessions.identify(peer, path(&exec.folder));
-        let launch = standing.and_then(|standing| {
+        let reply = standing.and_then(|standing| {
             let (process, can_confine) = (&peer.process, !exec.escalated);
             let launch = self.decide_exec(process, standing.clone(), exec, can_confine, waiter)?;
-            Ok(launch.map(|launch| self.hand_over(process, &standing, exec, launch)))
+            Ok(launch.map(|launch| match self.hand_over(process, &standing, exec, launch) {
+                // The guard takes a process for approved only when it sees its exec.
+                launch if standing.session.is_guarded() => Reply::Run(launch),
+                launch => super::confine::reply_to_shim(launch),
+            }))
         });
-        match launch {
-            Ok(Ok(launch)) => Reply::Run(launch),
+        match reply {
+            Ok(Ok(reply)) => reply,
             Ok(Err(refusal)) => refusal.into(),
             Err(error) => Reply::failure(REFUSED, format_args!("nothing was run: {error:#}")),
         }

@@ -23,6 +23,7 @@ use super::second_look::{SecondLook, is_of_no_interest};
 use super::{Answer, Question};
 use crate::daemon::ANALYSIS_STACK;
 use crate::daemon::session::Session;
+use crate::os::confine::INIT;
 use crate::os::guard::{Caller, Listener, Notification, Target, check_support};
 use crate::os::paths::Paths;
 use crate::os::process::next_start_time;
@@ -175,9 +176,14 @@ impl Guard {
                 Some(policy) => self.second_look.passes(&policy, caller, &target)?,
                 None => false,
             },
+            // What `init` starts is seen next, and it asks the daemon nothing.
+            (Some(_), true) => {
+                target.path.ends_with("execgate-shim")
+                    && caller.arguments()?.get(1).is_some_and(|word| word == INIT.as_bytes())
+            }
             // Confinement starts through the shim's own name, and may have been promised.
             (None, true) => !target.path.ends_with("execgate-shim") || !self.daemon.is_up(),
-            _ => false,
+            (None, false) => false,
         };
         if !goes_on {
             turn.give_up()?;

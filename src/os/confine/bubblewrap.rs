@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Command};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -14,8 +15,8 @@ use super::capabilities::{self, is_full_root};
 use super::layout::{Layout, Mount};
 use super::{Access, INIT, Plan};
 
-/// Starts bubblewrap with `init` inside, which gets `socket`.
-pub fn spawn(plan: &Plan, layout: &Layout, socket: UnixStream) -> io::Result<Child> {
+/// Starts bubblewrap with `shim` inside as `init`, which gets `socket`.
+pub fn spawn(plan: &Plan, layout: &Layout, shim: &Path, socket: UnixStream) -> io::Result<Child> {
     let mut inherited = Vec::new();
     let mut pass = |descriptor: OwnedFd| {
         fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty()))?;
@@ -50,7 +51,7 @@ pub fn spawn(plan: &Plan, layout: &Layout, socket: UnixStream) -> io::Result<Chi
         command.arg(path);
     }
     command.arg("--chdir").arg(env::current_dir()?);
-    command.arg("--").arg(env::current_exe()?);
+    command.arg("--").arg(shim);
     command.args([INIT, &pass(socket.into())?]).spawn()
 }
 

@@ -1,11 +1,12 @@
 //! The process that the caller takes for the command. It passes signals in and the ending out.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeWriter, Read, Write};
 use std::iter;
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -30,18 +31,19 @@ pub(super) const PASSED_ON: [Signal; 7] =
 const WATCH_EVERY: u8 = 20;
 const LAST_LOOKS: u8 = 10;
 
-/// `words` are a plan, a program and its argv. Returns the exit status, or dies by the command's
-/// signal. After an error the command has not run, or has been killed.
+/// `words` are the shim's full path, its role, a plan, a program and its argv. Returns the exit
+/// status, or dies by the command's signal. After an error the command has not run, or is killed.
 pub fn run(words: &[Bytes]) -> io::Result<u8> {
-    let Some((mut plan, [program, argv @ ..])) = Plan::from_words(words) else {
+    let Some((mut plan, [program, argv @ ..])) = words.get(2..).and_then(Plan::from_words) else {
         return Err(io::Error::other("the plan cannot be read"));
     };
+    let shim = Path::new(OsStr::from_bytes(&words[0]));
     plan.cache = plan.cache.and_then(|cache| variables::make_cache(&cache));
     (plan.paths).extend(plan.cache.clone().map(|cache| (cache, Access::Write)));
     // A descriptor of ours must not take the place of a standard one that is closed.
     let _spares: Vec<_> =
         iter::from_fn(|| File::open("/").ok()).take_while(|spare| spare.as_raw_fd() <= 2).collect();
-    let layout = Layout::of(&plan)?;
+    let layout = Layout::of(&plan, shim)?;
     let was_blocked = SigSet::thread_get_mask()?;
     // Bubblewrap inherits the mask, and so outlives a Ctrl-C that the command survives.
     let signals = signal_queue(&PASSED_ON.into_iter().collect())?;
@@ -49,7 +51,7 @@ pub fn run(words: &[Bytes]) -> io::Result<u8> {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 
     let (init, far_end) = UnixStream::pair()?;
-    let mut bubblewrap = bubblewrap::spawn(&plan, &layout, far_end)?;
+    let mut bubblewrap = bubblewrap::spawn(&plan, &layout, shim, far_end)?;
     let start = Start {
         program: program.clone(),
         argv: argv.to_vec(),

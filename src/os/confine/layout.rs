@@ -42,7 +42,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn of(plan: &Plan) -> io::Result<Layout> {
+    pub fn of(plan: &Plan, shim: &Path) -> io::Result<Layout> {
         // Of the entries for one file, the last and strictest holds.
         let mut entries: Vec<_> = plan.paths.iter().collect();
         entries.sort_by_key(|(_, access)| *access);
@@ -98,8 +98,8 @@ impl Layout {
         if plan.only_hides || !plan.init_can_mount || layout.above(BLANK_FILE.as_ref()).is_some() {
             layout.mounts.values_mut().for_each(|mount| mount.is_cover = false);
         }
-        // `/proc/self/exe` leads to `init` as it was mounted when it started.
-        layout.leave_to_bubblewrap(&std::env::current_exe()?);
+        // `/proc/self/exe` leads to the shim as it was mounted when `init` started.
+        layout.leave_to_bubblewrap(shim);
         let is_exposed =
             |path: &&PathBuf| layout.above(path).is_some_and(|(_, it)| it.access == Access::Write);
         layout.exposed = uncovered.into_iter().filter(is_exposed).cloned().collect();
