@@ -1,22 +1,24 @@
 //! An approved build that starts 2,000 processes: ungated, under the guard, and with shims alone.
+//! An argument picks the builds that have it in their name.
 
 mod common;
 
 use common::*;
 
 const PROCESSES: usize = 2000;
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 31;
 
 fn main() {
     let gate = installed_gate("[tools.exec.rules]\nallow = ['make *']\ndeny = ['git push *']\n");
     let execgate = gate.home.join(".local/bin/execgate");
     // Steps that do next to nothing are the worst case. In the last build, each is also analysed.
     let builds = [
-        ("a program each", "cat notes.txt", 1),
-        ("a shell and a program each", "cat notes.txt && :", 2),
-        ("a shell and cp each", "cp notes.txt copy && :", 2),
+        ("cat alone", "cat notes.txt", 1),
+        ("sh and cat", "cat notes.txt && :", 2),
+        ("sh and cp", "cp notes.txt copy && :", 2),
     ];
-    for (name, recipe, processes) in builds {
+    let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    for (name, recipe, processes) in builds.into_iter().filter(|it| it.0.contains(&wanted)) {
         let steps: Vec<_> = (0..PROCESSES / processes).map(|n| format!("s{n}")).collect();
         let steps = steps.join(" ");
         gate.write("project/Makefile", format!("all: {steps}\n{steps}:\n\t@{recipe}\n"));

@@ -104,16 +104,19 @@ fn approved(gate: &Gate, program: &str) -> Command {
 #[test]
 fn a_harmless_name_or_a_shell_hides_nothing_from_the_second_look() {
     let gate = Gate::with_config(&RULES.replace("deny = [", "deny = ['echo *forbidden', "));
-    std::os::unix::fs::symlink("/usr/bin/touch", gate.bin.join("tidy")).unwrap();
     gate.write("project/steps", "echo forbidden");
     let job = r#"
 shell = lambda text: start('/bin/sh', '-c', text, env={'HOME': home, 'PATH': '/usr/bin', 'N': 'touch'})
-print(start(home + '/bin/tidy', 'forbidden'), start(home + '/bin/tidy', 'allowed'))
+tidy = home + '/bin/tidy'
+for program in 'true', 'touch':
+    os.symlink('/usr/bin/' + program, tidy)
+    print(start(tidy, 'forbidden'), start(tidy, 'allowed'))
+    os.remove(tidy)
 print(*map(shell, ['true && "ec"ho forbidden', '. ./steps', ': >> ~/.config/execgate/config.toml']))
 print(shell('$N forbidden'), shell('true && true'))
 "#;
     let finished = approved(&gate, job).finish().succeeded();
-    assert_eq!(finished.stdout(), "EACCES 0\nEACCES EACCES EACCES\n126 0\n");
+    assert_eq!(finished.stdout(), "0 0\nEACCES 0\nEACCES EACCES EACCES\n126 0\n");
     assert!(gate.has("project/allowed") && !gate.has("project/forbidden"));
 }
 

@@ -17,7 +17,7 @@ pub fn medians(rounds: usize, jobs: &mut [&mut dyn FnMut()]) -> Vec<Duration> {
     let mut times = vec![Vec::with_capacity(rounds); jobs.len()];
     let mut order: Vec<usize> = (0..jobs.len()).collect();
     let mut rng = fastrand::Rng::with_seed(1);
-    let warm_up = WARM_UP.min(rounds / 4);
+    let warm_up = WARM_UP.min(rounds / 16);
     for round in 0..warm_up + rounds {
         rng.shuffle(&mut order);
         for &job in &order {

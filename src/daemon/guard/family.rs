@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::os::guard::Handle;
 use crate::os::process::{Process, ProcessId};
 
-const FEWEST_TO_SWEEP: usize = 64;
+/// Past 64 descriptors the kernel enlarges the process's table, which takes milliseconds.
+const FEWEST_TO_SWEEP: usize = 32;
 
 pub struct Family {
     supervisor: i32,

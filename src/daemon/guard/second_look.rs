@@ -2,6 +2,7 @@
 //! any doubt the daemon decides, and it records a refusal.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::link::Link;
 use crate::catalog::Command;
@@ -24,7 +26,10 @@ use crate::wire::Bytes;
 
 /// Looking at the policy's files and the daemon for each exec would slow a build of tiny steps.
 const RECHECK_EVERY: Duration = Duration::from_millis(5);
-const SHIMS: [&str; 2] = ["execgate-shim", "execgate-sh"];
+const REMEMBERED_PROGRAMS: usize = 1024;
+
+/// A file's device, inode and change time.
+type Stamp = (u64, u64, i64, i64);
 
 pub struct SecondLook {
     session: Arc<Session>,
@@ -32,17 +37,21 @@ pub struct SecondLook {
     policies: Loader,
     /// The policy, and when both it and the daemon were last found in order.
     checked: Mutex<Option<(Arc<Policy>, Instant)>>,
+    /// Where each program's name led, which holds for as long as it leads to the same file.
+    programs: Mutex<FxHashMap<OsString, (Stamp, Arc<Path>)>>,
     shims: Vec<PathBuf>,
 }
 
 impl SecondLook {
     pub fn new(paths: &Paths, session: Session) -> io::Result<SecondLook> {
+        let shims = ["execgate-shim", "execgate-sh"].into_iter();
         Ok(SecondLook {
             session: Arc::new(session),
             site: Site::new(paths),
             policies: Loader::new(paths),
             checked: Mutex::default(),
-            shims: SHIMS.into_iter().map(paths::executable).collect::<Result<_, _>>()?,
+            programs: Mutex::default(),
+            shims: shims.map(paths::executable).collect::<Result<_, _>>()?,
         })
     }
 
@@ -107,29 +116,41 @@ impl SecondLook {
         let analysis = self.site.analyze(&call, policy);
         Ok(analysis.is_ok_and(|analysis| policy.second_look(&analysis).is_none()))
     }
-}
 
-/// Whether the exec is of a program that, on the host, concerns neither a rule nor the guard.
-pub fn is_of_no_interest(policy: &Policy, caller: &mut Caller) -> io::Result<bool> {
-    let path = caller.written()?;
-    // What these lead to depends on who looks.
-    if !path.is_absolute() || path.starts_with("/proc") || path.starts_with("/dev") {
-        return Ok(false);
+    /// Whether the exec is of a program that, on the host, concerns neither a rule nor the guard.
+    pub fn is_needless(&self, policy: &Policy, caller: &mut Caller) -> io::Result<bool> {
+        let path = caller.written()?;
+        // What these lead to depends on who looks.
+        if !path.is_absolute() || path.starts_with("/proc") || path.starts_with("/dev") {
+            return Ok(false);
+        }
+        let is_idle_shell =
+            is_shell_name(&name_of(&path)) && has_dull_text(policy, &caller.arguments()?);
+        let is_dull = |path: &Path| match &*name_of(path) {
+            name if is_idle_shell && is_shell_name(name) => !policy.may_restrict(name),
+            _ => !is_worth_a_look(policy, path),
+        };
+        Ok(is_dull(&path)
+            && self.plain_program(&path).is_some_and(|real| !self.is_shim(&real) && is_dull(&real)))
     }
-    let is_idle_shell =
-        is_shell_name(&name_of(&path)) && has_dull_text(policy, &caller.arguments()?);
-    let is_dull = |path: &Path| match &*name_of(path) {
-        name if SHIMS.contains(&name) => false,
-        name if is_idle_shell && is_shell_name(name) => !policy.may_restrict(name),
-        _ => !is_worth_a_look(policy, path),
-    };
-    let is_plain = |file: &Metadata| file.is_file() && file.mode() & libc::S_ISUID == 0;
-    let leads_to_dull = |(real, file): (PathBuf, Metadata)| is_plain(&file) && is_dull(&real);
-    Ok(is_dull(&path)
-        && fs::symlink_metadata(&path).is_ok_and(|file| match file.is_symlink() {
-            true => Target::on_host(&path).is_ok_and(leads_to_dull),
-            false => is_plain(&file),
-        }))
+
+    /// The real path of a regular file that keeps its caller's user.
+    fn plain_program(&self, path: &Path) -> Option<Arc<Path>> {
+        let stamp = |file: &Metadata| (file.dev(), file.ino(), file.ctime(), file.ctime_nsec());
+        let now = stamp(&fs::metadata(path).ok()?);
+        let known = self.programs.lock().get(path.as_os_str()).cloned();
+        if let Some((_, real)) = known.filter(|(then, _)| *then == now) {
+            return Some(real);
+        }
+        let is_plain = |file: &Metadata| file.is_file() && file.mode() & libc::S_ISUID == 0;
+        let (real, file) = Target::on_host(path).ok().filter(|(_, file)| is_plain(file))?;
+        let (real, mut programs) = (Arc::<Path>::from(real), self.programs.lock());
+        if programs.len() >= REMEMBERED_PROGRAMS {
+            programs.clear();
+        }
+        programs.insert(path.into(), (stamp(&file), real.clone()));
+        Some(real)
+    }
 }
 
 /// Whether a shell is given text that opens no file and names nothing that is worth a look.

@@ -19,7 +19,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::family::Family;
 use super::link::Link;
-use super::second_look::{SecondLook, is_of_no_interest};
+use super::second_look::SecondLook;
 use super::{Answer, Question};
 use crate::daemon::ANALYSIS_STACK;
 use crate::daemon::session::Session;
@@ -150,7 +150,7 @@ impl Guard {
         if is_member
             && self.refused.lock().is_empty()
             && let Some(policy) = policy()
-            && is_of_no_interest(&policy, caller)?
+            && self.second_look.is_needless(&policy, caller)?
         {
             return Ok(Ok(()));
         }
