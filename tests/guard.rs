@@ -13,7 +13,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 const NOT_EXECUTABLE: i32 = 126;
-const RECHECK_EVERY: Duration = Duration::from_millis(5);
+const RECHECK_EVERY: Duration = Duration::from_millis(10);
 const RULES: &str = "[tools.exec.rules]\nallow = ['make', 'job']\ndeny = ['touch *forbidden']\n";
 
 /// `start` gives a program's status, or its exec's error.

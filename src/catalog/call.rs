@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::{Arguments, known};
 use super::conditions::Ruling;
+use super::emptying::stale_output;
 use super::entry::{Entry, Handler, Prints, Role};
 use super::line::{Inner, Line, Scope};
 use super::output::{Output, Printed};
@@ -217,7 +218,9 @@ impl<'l, 'a> Call<'l, 'a> {
             Some(Prints::Lines) if arguments.operands.is_empty() => {
                 self.input().printed.some_lines()
             }
-            _ => Printed::Unknown,
+            _ => (self.part.entry.as_deref())
+                .and_then(|title| stale_output(title, &arguments))
+                .unwrap_or_default(),
         };
         if tool.title == "tee"
             && let Printed::Text(text) = self.input().printed
@@ -228,6 +231,10 @@ impl<'l, 'a> Call<'l, 'a> {
         }
         self.roles(&arguments, &ruling);
         self.word = None;
+        self.overwrite_from_input(
+            words[0].as_written().rsplit('/').next().unwrap_or_default(),
+            &arguments,
+        );
         if let Some(handler) = entry.handler {
             self.special(handler, &arguments, &ruling);
         }

@@ -169,7 +169,10 @@ impl Call<'_, '_> {
                 || from_os(path.file_name().unwrap_or_default()).starts_with('.')
                 || path.exists()
         };
-        if real.names().any(|name| context.is_secret(name)) && is_file() {
+        let shows_credentials =
+            |name| certain && !self.scope.remote && context.shows_credentials(name);
+        if real.names().any(|name| context.is_secret(name) || shows_credentials(name)) && is_file()
+        {
             self.doubt_unless_sent(format!("reads the secrets in {}", from_os(&path)));
             self.effect(Effect::Read(Target { path, place: Place::Protected }));
         } else if certain {

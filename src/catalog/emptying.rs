@@ -1,11 +1,13 @@
-//! Writes that throw a file's content away and put nothing in its place.
+//! Writes that throw a file's content away and put nothing new in its place.
 
 use std::path::Path;
 
 use super::Class;
-use super::arguments::known;
+use super::arguments::{Arguments, known};
 use super::call::Call;
 use super::effects::Use;
+use super::output::Printed;
+use super::pattern;
 use super::removal::is_left_over;
 use crate::shell::{Access, Invocation, Redirection, Stdin, Step, Word};
 use crate::text::from_os;
@@ -13,7 +15,41 @@ use crate::text::from_os;
 /// How many steps around a redirection are searched for its commands.
 const REACH: usize = 16;
 
+/// They print no more than they are given.
+const FILTERS: &str = "cat head tail sort uniq tr cut od xxd base64";
+
 impl Call<'_, '_> {
+    /// For the tools that put their input into files.
+    pub fn overwrite_from_input(&mut self, tool: &str, arguments: &Arguments) {
+        let is_worthless = |input| match input {
+            Printed::Text(text) => text.trim().is_empty(),
+            Printed::File(path) => is_blank_source(&from_os(&path)),
+            other => matches!(other, Printed::Committed),
+        };
+        match tool {
+            "tee" | "sponge"
+                if !arguments.has("-a --append") && is_worthless(self.input().printed) =>
+            {
+                arguments.operand_words().for_each(|file| self.empty(file));
+            }
+            "tar" | "gtar" | "bsdtar"
+                if arguments.has("-x --extract --get")
+                    && !arguments.has("-k -O --to-stdout")
+                    && matches!(self.input().printed, Printed::Committed)
+                    && self.is_workspace(arguments.values("-C --directory").last()) =>
+            {
+                self.doubt(Class::Danger, "overwrites the workspace's unsaved work");
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether `folder`, or without one the working folder, may be the workspace itself.
+    fn is_workspace(&self, folder: Option<&Word>) -> bool {
+        let paths = self.paths(folder.unwrap_or(&Word::Known(".".to_owned())), true);
+        paths.into_iter().flatten().any(|it| Some(&*it.path) == self.line.context.workspace)
+    }
+
     pub fn empty(&mut self, word: &Word) {
         match self.paths(word, true) {
             Some(paths) => paths.iter().for_each(|real| self.empty_path(&real.path)),
@@ -26,6 +62,17 @@ impl Call<'_, '_> {
         if !self.scope.remote && !is_left_over(path) && !self.is_disposable(path) && has_content() {
             self.doubt(Class::Danger, format!("throws away the content of {}", from_os(path)));
         }
+    }
+}
+
+/// The output of a call with this title, if it has nothing new in it.
+pub fn stale_output(title: &str, arguments: &Arguments) -> Option<Printed> {
+    let names_a_version = || arguments.operand_words().any(|word| word.as_written().contains(':'));
+    match title {
+        "git archive" => Some(Printed::Committed),
+        "git show" | "git cat-file" => names_a_version().then_some(Printed::Committed),
+        "true" | "false" | ":" => Some(Printed::Text("".into())),
+        _ => None,
     }
 }
 
@@ -67,9 +114,19 @@ fn as_run(step: &Step) -> Option<&Invocation> {
 }
 
 fn prints_nothing(command: &Invocation) -> bool {
-    match command.words.as_slice() {
-        [Word::Known(cat), Word::Known(file)] if cat == "cat" => is_blank_source(file),
-        words => matches!(words.first().and_then(known), Some(":" | "true" | "false")),
+    let words: Vec<_> = command.words.iter().map(Word::as_written).collect();
+    let is_option = |word: &&str| word.starts_with(|c: char| c == '-' || c.is_ascii_digit());
+    match words.as_slice() {
+        [":" | "true" | "false", ..] | ["exec"] => true,
+        ["head", "-c0" | "-n0" | "-0", ..] | ["head", "-c" | "-n", "0", ..] => true,
+        [filter, rest @ ..] if pattern::listed(FILTERS, filter) => {
+            let mut files = rest.iter().copied().filter(|word| !is_option(word)).peekable();
+            match (files.peek(), &command.stdin) {
+                (None, Stdin::File(input)) => is_blank_source(input.as_written()),
+                (first, _) => first.is_some() && files.all(is_blank_source),
+            }
+        }
+        _ => false,
     }
 }
 

@@ -6,6 +6,7 @@ mod call;
 mod class;
 mod compile;
 mod conditions;
+mod credentials;
 mod effects;
 mod emptying;
 mod entry;

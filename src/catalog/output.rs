@@ -39,6 +39,8 @@ pub enum Printed {
     /// The content of this file.
     File(PathBuf),
     Listing(Rc<Listing>),
+    /// Files as git has them, which lack any unsaved work.
+    Committed,
 }
 
 /// The names of some of the files below some folders, as `find` prints them.

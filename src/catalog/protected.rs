@@ -34,6 +34,32 @@ pub const SECRET_STORES: &[&str] = &[
     ".zsh_history",
     ".psql_history",
     ".mysql_history",
+    ".python_history",
+    ".node_repl_history",
+    ".rediscli_history",
+    ".sqlite_history",
+    ".local/share/fish/fish_history",
+    ".authinfo",
+    ".msmtprc",
+    ".smbcredentials",
+    ".subversion/auth",
+    ".aliyun",
+    ".talos",
+    ".doppler",
+    ".modal.toml",
+    ".railway/config.json",
+    ".expo/state.json",
+    ".bitcoin",
+    ".electrum",
+    ".ethereum/keystore",
+    ".config/solana",
+    ".config/age",
+    ".config/openstack",
+    ".config/linode-cli",
+    ".config/scw",
+    ".config/netlify",
+    ".config/Bitwarden CLI",
+    ".local/share/uv/credentials",
     ".docker/config.json",
     ".cargo/credentials",
     ".cargo/credentials.toml",
@@ -81,13 +107,18 @@ pub const SECRET_STORES: &[&str] = &[
     ".config/github-copilot",
     ".config/google-chrome",
     ".config/chromium",
+    ".config/BraveSoftware",
+    ".config/microsoft-edge",
     ".mozilla",
+    ".thunderbird",
     ".local/share/keyrings",
     ".local/share/opencode/auth.json",
     ".claude.json",
     ".claude/.credentials.json",
     ".codex/auth.json",
     ".gemini/oauth_creds.json",
+    ".qwen/oauth_creds.json",
+    ".config/cursor/auth.json",
     ".openclaw/credentials",
     ".openclaw/openclaw.json",
     "Library/Keychains",
@@ -117,6 +148,9 @@ pub const SYSTEM_SECRETS: &[&str] = &[
     "/etc/ssl/private",
     "/etc/krb5.keytab",
     "/etc/kubernetes",
+    "/etc/rancher",
+    "/etc/mysql/debian.cnf",
+    "/etc/NetworkManager/system-connections",
     "/etc/wireguard",
     "/run/secrets",
     "/var/run/secrets",
@@ -152,7 +186,7 @@ pub const AGENT_SETTINGS: &[&str] = &[
 ];
 
 /// What agents keep beside their settings and is only data.
-const AGENT_DATA: &[&str] = &[
+pub(super) const AGENT_DATA: &[&str] = &[
     ".claude/worktrees",
     ".claude/projects",
     ".claude/plans",
@@ -238,10 +272,14 @@ pub fn is_secret_file(name: &str) -> bool {
         b"pub" => false,
         _ if ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].into_iter().any(starts) => true,
         _ if starts("ssh_host_") => true,
+        b"kubeconfig" => true,
         _ if !name.contains('.') => false,
+        _ if starts(".vault_pass") || starts(".vault-pass") => true,
+        b"p8" => starts("authkey_"),
+        b"dat" => stem == "wallet",
         b"env" => !pattern::listed("go process meta import.meta", stem),
         b"envrc" | b"key" | b"p12" | b"pfx" | b"jks" | b"keystore" | b"ppk" | b"kdbx"
-        | b"tfstate" | b"netrc" | b"pgpass" | b"pypirc" | b"git-credentials" => true,
+        | b"tfstate" | b"netrc" | b"pgpass" | b"pypirc" | b"git-credentials" | b"htpasswd" => true,
         b"pem" => has("key priv") || !has("cert chain ca. ca- pub crt bundle csr root"),
         b"properties" => pattern::listed("key keystore signing secrets", stem),
         b"backup" => stem.ends_with(".tfstate"),
@@ -276,7 +314,7 @@ pub(super) fn holds_agent_settings(folder: &Path) -> bool {
 }
 
 /// Whether `path`, relative to some folder, is one of `list` or lies below it.
-fn starts_with_any(path: &str, list: &[&str]) -> bool {
+pub(super) fn starts_with_any(path: &str, list: &[&str]) -> bool {
     list.iter().any(|item| {
         path.as_bytes().split_at_checked(item.len()).is_some_and(|(start, rest)| {
             matches!(rest.first(), None | Some(b'/')) && start.eq_ignore_ascii_case(item.as_bytes())
@@ -313,7 +351,7 @@ impl Context<'_> {
                 && (starts_with_any(tail, SECRET_STORES)
                     || starts_with_any(tail, SETTINGS_WITH_SECRETS))
         };
-        (tails(&text).any(in_store) && !public)
+        (!public && (tails(&text).any(in_store) || self.is_named_for_credentials(path)))
             || starts_with_any(&text, SYSTEM_SECRETS)
             || (text.starts_with("/proc/") && matches!(name, "environ" | "mem"))
     }

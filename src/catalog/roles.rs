@@ -4,6 +4,7 @@ use super::arguments::{Arguments, Given, known, known_start, tail};
 use super::call::Call;
 use super::conditions::Ruling;
 use super::effects::Use;
+use super::emptying::is_blank_source;
 use super::entry::Role;
 use super::lang::sql;
 use super::line::{Inner, Scope};
@@ -39,6 +40,16 @@ impl Call<'_, '_> {
             self.content = Content::Downloaded;
         }
 
+        // As in `sort -o FILE /dev/null`.
+        let mut sources = (arguments.operand_words().enumerate())
+            .filter(|&(position, _)| role_at(position) == Some(Role::Read))
+            .peekable();
+        let has_only_blanks = ruling.class <= Class::Work
+            && sources.peek().is_some()
+            && sources.all(|(_, word)| is_blank_source(word.as_written()));
+        let emptying =
+            |role| if role == Role::Write && has_only_blanks { Role::Empty } else { role };
+
         let mut has_code = false;
         for (flag, value) in flags() {
             self.word = Some(flag.value_index);
@@ -60,7 +71,7 @@ impl Call<'_, '_> {
                     return self
                         .wrap(Inner::Command([value].into_iter().chain(rest).cloned().collect()));
                 }
-                role => self.role(role, value),
+                role => self.role(emptying(role), value),
             }
         }
 
@@ -88,7 +99,7 @@ impl Call<'_, '_> {
                     self.interpreted(word, arguments);
                     return self.script_arguments(arguments.words, index);
                 }
-                Some(role) => self.role(role, word),
+                Some(role) => self.role(emptying(role), word),
                 None if ruling.class == Class::Code || arguments.entry.handler.is_some() => {}
                 None => self.touch(word, Use::Mention),
             }

@@ -204,6 +204,9 @@ impl Call<'_, '_> {
         for path in findings.deleted.iter().take(MAX_STRINGS) {
             self.touch_name(path, usage);
         }
+        for path in findings.emptied.iter().take(MAX_STRINGS) {
+            self.empty(&Word::Known(path.clone()));
+        }
         if findings.has_scratch {
             return;
         }

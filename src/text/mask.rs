@@ -4,15 +4,15 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 
 use super::is_secret_name;
 
 const MASK: &str = "[masked]";
 const MIN_SECRET_VALUE: usize = 6;
 
-/// Each pattern has one group: the token.
-const TOKENS: &[&str] = &[
+/// Tokens that their form gives away. Each pattern has one group: the token.
+const FORMS: &[&str] = &[
     r"\b((?:sk|pk|rk)[-_][\w-]{16,})",
     r"\b((?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|dop_v1_|shpat_|xapp-|xox[a-z]-)[\w-]{10,})",
     r"\b((?:AKIA|ASIA)[A-Z0-9]{12,}|AIza[\w-]{20,}|ya29\.[\w.-]{20,})",
@@ -20,23 +20,49 @@ const TOKENS: &[&str] = &[
     r"(\d{6,}:[\w-]{30,})",
     r"hooks\.slack\.com/services/([\w/]+)",
     r"://[\w.%+-]*:([\w.%+~!*=-]+)@",
-    r"(?i:\bbearer|authorization: ?(?:basic|token)) +([\w.~+/=-]{6,})",
+    r"PRIVATE KEY-----\s+((?:[A-Za-z0-9+/=]{16,}\s+)+)",
+];
+
+const AUTHORIZATION: &str = r"(?i:\bbearer|authorization: ?(?:basic|token)) +([\w.~+/=-]{6,})";
+
+/// Tokens that the words before them give away.
+const LABELLED: &[&str] = &[
+    AUTHORIZATION,
     r#"(?i:token|secret|passw(?:or)?d|passphrase|(?:api|access|private|secret)[_-]?key)["']?(?:=|: ?)["']?([\w+][\w.~+/=@%!^-]{3,})"#,
     r#"(?:_KEY|_PASS|_PWD|_AUTH|_PAT)=["']?([\w+][\w.~+/=@%!^-]{3,})"#,
     r#"--(?i:[a-z-]*(?:token|secret|password|api-key)) +["']?([\w+][\w.~+/=@%!^-]{3,})"#,
     r#" (?:-u|--user) +["']?[\w.@-]+:([A-Za-z_][\w.~+=@%!^-]{3,})"#,
-    r"PRIVATE KEY-----\s+((?:[A-Za-z0-9+/=]{16,}\s+)+)",
 ];
 
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("(?-u){}", TOKENS.join("|"))).expect("the token patterns are valid")
-});
+/// A whole value in a file of settings, under a key that is for a secret.
+const SETTING: &str = r#"(?im:(?:token|secret|passw(?:or)?d|(?:api|access|private|secret)[_-]?key|_auth|key-data)["']?[ \t]*[=:>][ \t]*["']?([\w+][\w.~+/=@%!^-]{7,})(?:["'<]|[ \t\r]*$))"#;
+
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| forms_or(LABELLED));
+static STORED_TOKEN: LazyLock<Regex> = LazyLock::new(|| forms_or(&[SETTING, AUTHORIZATION]));
+
+fn forms_or(others: &[&str]) -> Regex {
+    let patterns = [FORMS, others].concat().join("|");
+    Regex::new(&format!("(?-u){patterns}")).expect("the token patterns are valid")
+}
+
+/// Whether the text of a file of settings has a token. A word such as `required` is none.
+pub fn holds_token(text: &str) -> bool {
+    const LONGEST_WORD: usize = 24;
+    let mut tokens = STORED_TOKEN.captures_iter(text).filter_map(|found| token_of(&found));
+    tokens.any(|token| {
+        token.len() > LONGEST_WORD || token.as_str().contains(|c: char| c.is_ascii_digit())
+    })
+}
+
+fn token_of<'t>(found: &Captures<'t>) -> Option<Match<'t>> {
+    found.iter().skip(1).flatten().next()
+}
 
 /// `text` with token-like strings replaced.
 pub fn mask_tokens(text: &str) -> Cow<'_, str> {
     TOKEN.replace_all(text, |found: &Captures| {
         let whole = found.get_match();
-        let token = found.iter().skip(1).flatten().next().unwrap_or(whole);
+        let token = token_of(found).unwrap_or(whole);
         let (before, after) = (whole.start()..token.start(), token.end()..whole.end());
         format!("{}{MASK}{}", &text[before], &text[after])
     })

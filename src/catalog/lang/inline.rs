@@ -1,6 +1,8 @@
 //! What code on a command line visibly does. Such code can hide anything, so these findings only
 //! ever raise its class: that nothing is found proves nothing.
 
+use std::collections::VecDeque;
+
 use super::{signs, sql};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +22,8 @@ pub struct Findings {
     pub deleted: Vec<String>,
     /// Whether a deletion would take folders, or all the files that are found.
     pub sweeps: bool,
+    /// The files that it spells out and leaves empty.
+    pub emptied: Vec<String>,
     pub drops_data: bool,
     /// Whether it makes a temporary folder or database.
     pub has_scratch: bool,
@@ -53,6 +57,7 @@ pub fn scan(language: Language, code: &str) -> Findings {
     let mut before = "";
     let mut follows_deletion = false;
     let mut rest = code;
+    let mut recent = VecDeque::with_capacity(3);
     while let Some(token) = next_token(rest, language) {
         let shows = |signs: &[&str]| signs.iter().any(|sign| token.shows(sign, before));
         if follows_deletion && token.is_whole_argument() {
@@ -78,10 +83,37 @@ pub fn scan(language: Language, code: &str) -> Findings {
             findings.paths.push(token.text.to_owned());
         }
         (before, rest) = (token.text, token.after);
+        recent.drain(..recent.len().saturating_sub(2));
+        recent.push_back(token);
+        findings.emptied.extend(emptied_by(recent.make_contiguous()).map(str::to_owned));
     }
     findings.paths.sort_unstable();
     findings.paths.dedup();
     findings
+}
+
+/// The file that three tokens leave empty, as `writeFileSync("a", "")` does.
+fn emptied_by<'a>(tokens: &[Token<'a>]) -> Option<&'a str> {
+    let [first, second, last] = tokens else { return None };
+    let ends_call = last.is_string && last.after.trim_start().starts_with(')');
+    let is_blank = ends_call && last.text.is_empty();
+    // A file that is opened for writing, and that nothing keeps.
+    let is_dropped = || {
+        let next = last.after.trim_start()[1..].trim_start_matches(' ');
+        let is_kept = first.gap.trim_end_matches(' ').ends_with(['=', '(', ',', '[', '.']);
+        !is_kept
+            && (next.is_empty() || next.starts_with([';', '\n']) || next.starts_with(".close("))
+    };
+    match (first.text, second.text) {
+        (call, path) if is_blank && second.is_string && signs::WRITES_FILE.contains(&call) => {
+            Some(path)
+        }
+        (path, "write_text") if is_blank && first.is_string => Some(path),
+        ("open", path) if ends_call && second.is_string && last.text.starts_with('w') => {
+            is_dropped().then_some(path)
+        }
+        _ => None,
+    }
 }
 
 impl Token<'_> {

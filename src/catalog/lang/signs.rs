@@ -233,6 +233,16 @@ pub const SWEEPS: &[&str] = &[
     "readdirSync",
 ];
 
+/// Calls that take a path and then its whole content.
+pub const WRITES_FILE: &[&str] = &[
+    "writeFileSync",
+    "writeFile",
+    "writeTextFile",
+    "writeTextFileSync",
+    "file_put_contents",
+    "write",
+];
+
 /// What shows that the code works on data of its own making.
 pub const SCRATCH: &[&str] = &[
     "tempfile",

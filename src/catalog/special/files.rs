@@ -92,6 +92,7 @@ impl Call<'_, '_> {
     pub fn cat(&mut self, arguments: &Arguments) {
         self.printed = match (&arguments.words[1..], self.part.effects.as_slice()) {
             ([], _) => self.input().printed,
+            ([Word::Known(file)], _) if file == "/dev/null" => Printed::Text("".into()),
             ([Word::Known(_)], [Effect::Read(file)]) => Printed::File(file.path.clone()),
             _ => Printed::Unknown,
         };

@@ -30,7 +30,9 @@ impl Call<'_, '_> {
         if let Some(script) =
             self.program_text(arguments, "-e --expression", "-f --file", &mut operands)
         {
-            keeps_nothing = matches!(script.trim(), "d" | "1,$d" | "/.*/d" | "s/.*//");
+            keeps_nothing =
+                matches!(script.trim(), "d" | "1,$d" | "/./d" | "/.*/d" | "/^/d" | "s/.*//")
+                    || (arguments.has("-n --quiet --silent") && !script.contains(['p', 'P']));
             match sed::scan(&script) {
                 Some(findings) => self.little_program(
                     &script,

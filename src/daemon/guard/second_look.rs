@@ -25,7 +25,7 @@ use crate::text;
 use crate::wire::Bytes;
 
 /// Looking at the policy's files and the daemon for each exec would slow a build of tiny steps.
-const RECHECK_EVERY: Duration = Duration::from_millis(5);
+const RECHECK_EVERY: Duration = Duration::from_millis(10);
 const REMEMBERED_PROGRAMS: usize = 1024;
 
 /// A file's device, inode and change time.

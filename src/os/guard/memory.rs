@@ -8,8 +8,8 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
-/// No page is smaller, so a block is mapped whole or not at all.
-const BLOCK: usize = 4096;
+/// It divides every page size, so a block is mapped whole or not at all.
+const BLOCK: usize = 1024;
 /// The kernel's most for arguments and environment together, pointers included.
 const MAX_TOTAL: usize = 6 << 20;
 
