@@ -164,6 +164,7 @@ impl<'l, 'a> Call<'l, 'a> {
                     self.program_file(&path, words, true);
                 }
                 self.destructive_words(words, 1);
+                self.commands_in_flags(words, 1);
                 self.may_wrap(words);
             }
         }
@@ -300,6 +301,7 @@ impl<'l, 'a> Call<'l, 'a> {
         if let Some(index) = arguments.unlisted {
             let flag = words[index].as_written().split('=').next().unwrap_or_default();
             self.doubt(unknown_flag, format!("has the flag {flag}, which is not known to be safe"));
+            self.commands_in_flags(words, index);
         }
         if let Some(index) = arguments.may_be_flag {
             let worst = arguments.worst_flag();

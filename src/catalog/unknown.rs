@@ -1,12 +1,30 @@
 //! What the words of a program that is not in the catalogue give away.
 
-use super::Class;
 use super::arguments::known;
 use super::call::Call;
 use super::conditions::destructive_word;
+use super::{Class, pattern};
 use crate::shell::Word;
 
+/// Flags by which tools usually take shell text.
+const TAKES_COMMAND: &str = "-s -x -ex --shell --exec --execute --command --cmd --run";
+
 impl Call<'_, '_> {
+    /// For flags that the catalogue does not know, from the word at `from` on.
+    pub fn commands_in_flags(&mut self, words: &[Word], from: usize) {
+        for (index, word) in words.iter().enumerate().skip(from) {
+            let next = || Some((known(word)?, known(words.get(index + 1)?)?));
+            let pair = known(word).and_then(|word| word.split_once('=')).or_else(next);
+            if let Some((_, text)) = pair
+                .filter(|(flag, text)| text.contains(' ') && pattern::listed(TAKES_COMMAND, flag))
+            {
+                self.word = None;
+                // Debuggers take it after a word of their own.
+                self.embedded_command(text.strip_prefix("shell ").unwrap_or(text));
+            }
+        }
+    }
+
     /// A program that is not known may be a wrapper, or a tool in other letters on a file system that ignores case.
     pub fn may_wrap(&mut self, words: &[Word]) {
         let starts_command =

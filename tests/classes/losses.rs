@@ -108,6 +108,21 @@ fn inline_code_is_judged_by_what_it_visibly_deletes() {
 }
 
 #[test]
+fn shell_text_in_an_unknown_flag_is_judged() {
+    let project = Project::new();
+    project.expect(
+        Danger,
+        "
+        cargo watch -s 'rm -rf src'
+        gdb -batch -ex 'shell git reset --hard'
+        acme --exec='rm -rf ~/notes'
+    ",
+    );
+    project
+        .expect(Code, "cargo watch -s 'cargo test' \n gdb -ex 'break main' -ex 'delete 1' ./app");
+}
+
+#[test]
 fn credentials_of_other_languages_are_secrets() {
     Project::new().expect(
         Danger,
