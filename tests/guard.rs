@@ -135,12 +135,14 @@ fn more_approved_processes_than_descriptors_can_live_at_once() {
 }
 
 #[test]
-fn approval_passes_down_on_a_kernel_without_process_descriptors() {
-    without_system_call(libc::SYS_pidfd_open, || {
+fn approval_passes_down_on_older_kernels() {
+    let passes_down = || {
         a_deny_rule_stops_a_full_path_deep_inside_an_approved_make();
         the_orphan_of_an_approved_command_is_not_asked_about();
         a_child_from_before_an_approved_exec_is_not_approved();
-    });
+    };
+    without_system_call(libc::SYS_pidfd_open, passes_down);
+    without_ioctl(libc::PIDFD_GET_INFO, passes_down);
 }
 
 #[test]

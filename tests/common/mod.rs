@@ -316,12 +316,25 @@ pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
 /// Runs `test` as on a kernel that lacks the call, for all that it starts too.
 #[cfg(target_os = "linux")]
 pub fn without_system_call(call: i64, test: fn()) {
+    without(call, vec![], test)
+}
+
+/// As [`without_system_call`], for one request of `ioctl`.
+#[cfg(target_os = "linux")]
+pub fn without_ioctl(request: libc::Ioctl, test: fn()) {
+    use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
+    let is_it = SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, request as _);
+    without(libc::SYS_ioctl, vec![SeccompRule::new(vec![is_it.unwrap()]).unwrap()], test)
+}
+
+#[cfg(target_os = "linux")]
+fn without(call: i64, when: Vec<seccompiler::SeccompRule>, test: fn()) {
     use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
     let on_older_kernel = move || {
         let absent = SeccompAction::Errno(libc::ENOSYS as u32);
         let machine = std::env::consts::ARCH.try_into().unwrap();
         let filter =
-            SeccompFilter::new([(call, vec![])].into(), SeccompAction::Allow, absent, machine);
+            SeccompFilter::new([(call, when)].into(), SeccompAction::Allow, absent, machine);
         seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
         test()
     };

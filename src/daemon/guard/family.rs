@@ -60,8 +60,9 @@ impl Family {
 
     pub fn approve(&self, process: ProcessId, since: u64) {
         // The pid is the process's own if it outlives the making of the handle.
-        let handle = Handle::with_parent(process.pid).ok().filter(|_| process.is_alive());
-        self.add(process.pid, handle.map_or(Handle::Id(process), |(handle, _)| handle), since);
+        let by_id = Handle::Id(process);
+        let handle = Handle::with_parent(process.pid).ok().filter(|_| by_id.is_alive());
+        self.add(process.pid, handle.map_or(by_id, |(handle, _)| handle), since);
     }
 
     fn known(&self, pid: i32) -> Option<u64> {

@@ -22,17 +22,19 @@ pub enum Handle {
 impl Handle {
     /// A handle on a process, and its parent's pid.
     pub fn with_parent(pid: i32) -> io::Result<(Handle, i32)> {
-        // Only since Linux 6.13 does a descriptor tell the parent.
         if DESCRIPTORS.load(Relaxed) < MAX_DESCRIPTORS
             && let Ok(descriptor) = pidfd(pid)
-            && let Ok(parent) = parent_of(&descriptor)
         {
+            // Only since Linux 6.13 does a descriptor tell the parent.
+            let from_proc = |_| Process::get(pid).map(|process| process.parent);
+            let parent = parent_of(&descriptor).or_else(from_proc)?;
             DESCRIPTORS.fetch_add(1, Relaxed);
             return Ok((Handle::Descriptor(descriptor), parent));
         }
         Process::get(pid).map(|process| (Handle::Id(process.id), process.parent))
     }
 
+    /// False in any doubt, since a process is approved by this.
     pub fn is_alive(&self) -> bool {
         match self {
             Handle::Descriptor(descriptor) => loop {
@@ -42,7 +44,7 @@ impl Handle {
                     ended => break ended == Ok(0),
                 }
             },
-            Handle::Id(id) => id.is_alive(),
+            Handle::Id(id) => Process::get(id.pid).is_ok_and(|process| process.id == *id),
         }
     }
 }
