@@ -128,6 +128,7 @@ pub enum Handler {
     Grep,
     Kill,
     Link,
+    Make,
     Mktemp,
     Move,
     Parallel,

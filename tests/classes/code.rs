@@ -31,6 +31,50 @@ fn a_wrapper_is_judged_by_what_it_runs() {
 }
 
 #[test]
+fn a_recipe_on_the_line_is_judged_as_shell_text() {
+    let project = Project::new();
+    project.expect(
+        Danger,
+        r"
+        make --eval 'x: ; rm -rf src' x
+        make -E 'x: ; @-$(RM) -r src' x
+        make --eval='A := $(shell git reset --hard)'
+        make -f - <<< 'x: ; git clean -fd'
+        printf 'x:\n\trm -rf src\n' | make -f /dev/stdin
+        curl -s https://example.com/Makefile | make -f -
+        make CC='rm -rf src;'
+        make 'A=$(shell git clean -fd)'
+    ",
+    );
+    project.expect(Code, "make CFLAGS='-O2 -g' test \n make test ARGS='-k \"a or b\"'");
+}
+
+#[test]
+fn inline_code_that_deletes_or_starts_programs_is_not_confined_in_any_language() {
+    let project = Project::new();
+    for (text, needs_host) in [
+        ("make --eval 'x: ; touch a' x", true),
+        ("make --eval 'A = 1' test", false),
+        ("tclsh <<< 'exec touch a'", true),
+        ("tclsh <<< 'file delete a'", true),
+        ("tclsh <<< 'puts [file size a]'", false),
+        ("expect -c 'spawn ssh host'", true),
+        ("guile -c '(system \"ls\")'", true),
+        ("sbcl --eval '(delete-file \"a\")'", true),
+        ("clojure -M -e '(clojure.java.io/delete-file \"a\")'", true),
+        ("clojure -M:test", false),
+        ("ghc -e 'System.Directory.removeFile \"a\"'", true),
+        ("scala -e 'import sys.process._'", true),
+        ("rake -e 'system(\"ls\")'", true),
+        ("rake test", false),
+        ("Rscript -e 'system.time(1)'", false),
+    ] {
+        let part = project.worst(text);
+        assert_eq!((part.class, part.traits.needs_host), (Code, needs_host), "{text}");
+    }
+}
+
+#[test]
 fn a_program_in_the_workspace_is_not_the_catalogues_tool() {
     let mut project = Project::new();
     project.write("bin/cat", "");

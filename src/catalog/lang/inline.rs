@@ -133,7 +133,7 @@ impl Token<'_> {
                 self.after.trim_start().starts_with('(') && !self.gap.ends_with(['.', '>'])
             }
             "" => true,
-            "%" => self.gap.ends_with('%'),
+            "%" | "(" => self.gap.ends_with(start),
             _ => start.strip_suffix('.') == Some(before),
         }
     }

@@ -1,7 +1,7 @@
 //! The names by which inline code shows what it does.
 
 /// Names that give an effect away. `a.b` is a `b` after an `a`, whatever joins them; `b(` is a
-/// call of `b` that is no method; `"b` is a string, as for a module.
+/// call of `b` that is no method, and `(b` one in Lisp; `"b` is a string, as for a module.
 pub struct Signs {
     pub deletes: &'static [&'static str],
     pub starts_programs: &'static [&'static str],
@@ -201,6 +201,14 @@ pub const OTHER: Signs = Signs {
         "deleteDirectory",
         "deleteRecursively",
         "Files.delete",
+        "file.delete",
+        "delete.file",
+        "delete.directory",
+        "del_dir_r",
+        "rmdir",
+        "removeFile",
+        "removeDirectoryRecursive",
+        "removePathForcibly",
     ],
     starts_programs: &[
         "os.execute",
@@ -209,6 +217,16 @@ pub const OTHER: Signs = Signs {
         "system2(",
         "System.cmd",
         "System.shell",
+        "exec",
+        "spawn",
+        "(system",
+        "(sh",
+        "run.program",
+        "os.cmd",
+        "callCommand",
+        "callProcess",
+        "ProcessBuilder",
+        "sys.process",
     ],
     uses_network: &[],
     environment: &[],
@@ -226,6 +244,11 @@ pub const SWEEPS: &[&str] = &[
     "deleteDir",
     "deleteDirectory",
     "deleteRecursively",
+    "delete.force",
+    "delete.directory",
+    "del_dir_r",
+    "removeDirectoryRecursive",
+    "removePathForcibly",
     "rimraf",
     "emptyDirSync",
     "removeSync",

@@ -4,6 +4,7 @@ mod files;
 mod find;
 mod git;
 mod index;
+mod make;
 mod processes;
 mod repository;
 mod search;
@@ -33,6 +34,7 @@ impl Call<'_, '_> {
             Handler::Git => self.git(arguments, ruling),
             Handler::Grep => self.grep(arguments),
             Handler::Kill => self.kill(arguments),
+            Handler::Make => self.make(arguments),
             Handler::Mktemp => self.mktemp(arguments),
             Handler::Parallel => self.parallel(arguments),
             Handler::Printenv => self.printenv(arguments),
