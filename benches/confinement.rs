@@ -13,13 +13,13 @@ const TARGET: f64 = 1.5;
 const BARE: &str = "--unshare-all --ro-bind / / --dev /dev --proc /proc --bind /tmp /tmp --bind";
 
 fn main() {
-    for folders in [0, 1000] {
-        println!("with {folders} more folders in the workspace:");
-        measure(folders);
+    for (folders, last_line) in [(0, "no=token"), (1000, "no=token"), (0, "MY_TOKEN=secret")] {
+        println!("with {folders} more folders in the workspace, and {last_line} in ~/.profile:");
+        measure(folders, last_line);
     }
 }
 
-fn measure(folders: usize) {
+fn measure(folders: usize, last_line: &str) {
     let gate = installed_gate("[tools.exec]\nmode = 'auto'\nrules.unconfined = ['./free']\n");
     for name in ["job", "free"] {
         std::fs::copy("/bin/true", gate.project.join(name)).unwrap();
@@ -27,6 +27,9 @@ fn measure(folders: usize) {
     for secret in [".ssh/id_ed25519", "project/.env"] {
         gate.write(secret, "secret");
     }
+    let settings = "export PATH=\"$HOME/tool/bin:$PATH\"\n".repeat(100);
+    gate.write(".zshrc", &settings);
+    gate.write(".profile", settings + last_line);
     for file in 0..folders * FILES_PER_FOLDER {
         gate.write(&format!("project/src/{}/{file}.c", file % folders), "");
     }

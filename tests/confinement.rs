@@ -170,6 +170,31 @@ fn its_environment_has_no_secrets_and_no_shims() {
 }
 
 #[test]
+fn a_start_up_file_brings_back_no_secret_and_still_works() {
+    let gate = with_settings("keep_variables = ['TEST_*']\nread = ['~/.zshenv']");
+    let profile = "if true; then export MY_TOKEN='gone' PLAIN=kept TEST_TOKEN=kept; fi\n";
+    gate.write(".profile", profile);
+    gate.write(".zshenv", "ZSH_TOKEN=shown\n");
+    gate.write(".secrets", "gone\n");
+    gate.write("dotfiles/zshrc", "CACHE_URL=redis://me:gone@cache\n");
+    symlink("dotfiles/zshrc", gate.home.join(".zshrc")).unwrap();
+    // A file in the workspace is the project's own, and must read the same to git.
+    gate.write("project/bashrc", "OWN_TOKEN=shown\n");
+    symlink("project/bashrc", gate.home.join(".bashrc")).unwrap();
+    let text = ". ~/.profile; env; cat ~/.profile ~/.zsh* ~/.secrets ~/dotfiles/* bashrc";
+    let code = format!("subprocess.run({text:?}, shell=True, check=True)");
+    let output = script(&gate, &code).finish().succeeded().stdout();
+    assert!(!output.contains("gone"), "{output}");
+    for line in
+        ["PLAIN=kept", "TEST_TOKEN=kept", "CACHE_URL=", "ZSH_TOKEN=shown", "OWN_TOKEN=shown"]
+    {
+        assert!(output.lines().any(|it| it == line), "{line}: {output}");
+    }
+    assert_attempts(&gate, &[("write('../.profile')", false)]);
+    assert_eq!(gate.read(".profile"), profile);
+}
+
+#[test]
 fn it_changes_neither_git_nor_an_agents_settings() {
     let gate = auto();
     for file in
@@ -379,16 +404,24 @@ fn the_same_holds_where_only_bubblewrap_can_mount() {
 #[test]
 fn it_has_the_terminal_and_ctrl_c_but_cannot_type() {
     let gate = auto();
+    // A handler would not run if the signal came just before a read, and Ctrl-C discards output.
     let code = "import fcntl, termios
 attempt(lambda: fcntl.ioctl(0, termios.TIOCSTI, b'x'))
-signal.signal(signal.SIGINT, lambda *_: print('interrupted', flush=True))
+modes = termios.tcgetattr(0)
+modes[3] |= termios.NOFLSH
+termios.tcsetattr(0, termios.TCSANOW, modes)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 print(os.isatty(0), open('/dev/tty').isatty(), os.ttyname(0)[:4])
 ready()
+signal.sigwait([signal.SIGINT])
+print('interrupted', flush=True)
+if signal.sigtimedwait([signal.SIGINT], 0.2): print('interrupted')
 print('got', input())";
     gate.write("project/job.py", format!("{PRELUDE}{code}\n"));
-    let terminal = "import os, pty, sys
+    let terminal = "import os, pty, signal, sys
 pid, terminal = pty.fork()
 if pid == 0: os.execv(sys.argv[1], [sys.argv[1], '-c', 'python3 job.py'])
+signal.alarm(120)
 seen = b''
 for awaited, keys in (b'ready', b'\\x03'), (b'interrupted', b'line\\n'), (b'got line', b''):
     while awaited not in seen: seen += os.read(terminal, 1024)
@@ -420,7 +453,8 @@ fn input_output_and_status_pass_and_only_a_failure_adds_a_line() {
 #[test]
 fn signals_reach_the_command_and_its_death_reaches_the_caller() {
     let gate = auto();
-    let handles = "signal.signal(signal.SIGTERM, lambda *_: os._exit(7)); ready(); time.sleep(600)";
+    let handles = "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+ready(); signal.sigwait([signal.SIGTERM]); os._exit(7)";
     let (child, pid) = started(&gate, handles);
     kill(pid, Signal::SIGTERM).unwrap();
     child.finish().exited(7);

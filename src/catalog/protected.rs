@@ -25,6 +25,7 @@ pub const SECRET_STORES: &[&str] = &[
     ".git-credentials",
     ".vault-token",
     ".password-store",
+    ".secrets",
     ".boto",
     ".s3cfg",
     ".terraformrc",

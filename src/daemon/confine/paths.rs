@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::survey::{self, is_plain_folder};
 use crate::catalog::{AGENT_SETTINGS, SECRET_STORES, SYSTEM_SECRETS};
 use crate::daemon::session::Session;
-use crate::os::confine::Access::{self, Blank, Hide, Read, Scratch, Write};
+use crate::os::confine::Access::{self, Blank, Hide, Read, Redact, Scratch, Write};
 use crate::os::environment::Environment;
 use crate::os::paths::real;
 use crate::policy::settings::confine::Confine;
@@ -36,7 +36,32 @@ const MOVED_STORES: &[(&str, &str)] = &[
 ];
 
 /// Files that programs open on every start, whether they need the secrets or not.
-const ALWAYS_OPENED: &[&str] = &[".env", ".npmrc", ".yarnrc.yml"];
+const ALWAYS_OPENED: &[&str] = &[".env", ".npmrc", ".secrets", ".yarnrc.yml"];
+/// Files in a home where people set variables for every shell.
+const SET_VARIABLES: &[&str] = &[
+    ".Renviron",
+    ".bash_aliases",
+    ".bash_login",
+    ".bash_profile",
+    ".bashrc",
+    ".bashrc.local",
+    ".config/fish/config.fish",
+    ".cshrc",
+    ".exports",
+    ".extra",
+    ".kshrc",
+    ".localrc",
+    ".pam_environment",
+    ".profile",
+    ".tcshrc",
+    ".xprofile",
+    ".zlogin",
+    ".zprofile",
+    ".zshenv",
+    ".zshenv.local",
+    ".zshrc",
+    ".zshrc.local",
+];
 const MAVEN_DOWNLOADS: &[&str] = &["repository", "wrapper", "toolchains.xml"];
 
 type Entries = Vec<(PathBuf, Access)>;
@@ -73,7 +98,7 @@ impl Places<'_> {
             for path in self.resolve(paths) {
                 entries.retain(|(known, access)| *access > limit || !known.starts_with(&path));
                 let hides =
-                    |(known, access): &(PathBuf, _)| *access > Read && path.starts_with(known);
+                    |(known, access): &(PathBuf, _)| *access > Redact && path.starts_with(known);
                 let is_hidden = entries.iter().any(hides);
                 entries.push((path, if is_hidden { limit.max(Blank) } else { limit }));
             }
@@ -134,7 +159,12 @@ impl Places<'_> {
         let other_home = account.map(|it| it.dir).filter(|it| *it != self.session.home);
         let mut secrets = Vec::new();
         for home in other_home.iter().chain([&self.session.home]) {
-            secrets.extend(possible_stores(home));
+            let is_possible = possible_in(home);
+            let present = |names: &'static [&str]| {
+                names.iter().filter(|name| is_possible(name)).map(|name| home.join(name))
+            };
+            secrets.extend(present(SECRET_STORES));
+            entries.extend(present(SET_VARIABLES).map(|file| (file, Redact)));
             // Maven fails on settings that are empty or unreadable, so they must be absent.
             let maven = home.join(".m2");
             if maven.join("settings.xml").exists() {
@@ -177,18 +207,17 @@ pub fn secrecy(writes_git: bool) -> Access {
 }
 
 /// Most stores are absent, which one look at the home shows.
-fn possible_stores(home: &Path) -> impl Iterator<Item = PathBuf> {
+fn possible_in(home: &Path) -> impl Fn(&str) -> bool {
     const LARGE_HOME: usize = 1000;
     let names = fs::read_dir(home).and_then(|entries| {
         let names = entries.take(LARGE_HOME).map(|entry| Ok(entry?.file_name().into_vec()));
         names.collect::<io::Result<Vec<_>>>()
     });
     let names = names.ok().filter(|names| names.len() < LARGE_HOME).map(FxHashSet::from_iter);
-    let is_possible = move |store: &&&str| {
+    move |store| {
         let first = store.split('/').next().unwrap_or(store);
         names.as_ref().is_none_or(|names| names.contains(first.as_bytes()))
-    };
-    SECRET_STORES.iter().filter(is_possible).map(|store| home.join(store))
+    }
 }
 
 /// The launcher can see what the daemon of a system install cannot.

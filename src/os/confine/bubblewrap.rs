@@ -4,12 +4,13 @@ use std::env;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::capabilities::{self, is_full_root};
 use super::layout::{Layout, Mount};
@@ -34,14 +35,14 @@ pub fn spawn(plan: &Plan, layout: &Layout, shim: &Path, socket: UnixStream) -> i
     let lent = if layout.covers().next().is_some() { capabilities::FOR_COVERS } else { 0 };
     let passed_in = capabilities::names(lent | kept_capabilities(plan));
     command.args(passed_in.flat_map(|name| ["--cap-add", name]));
-    for (path, Mount { access, file, .. }) in layout.for_bubblewrap() {
+    for (path, Mount { access, file, content, .. }) in layout.for_bubblewrap() {
         match access {
             Access::Write if path.starts_with("/dev") => command.arg("--dev-bind").arg(path),
             Access::Write => command.arg("--bind").arg(path),
             Access::Read => command.arg("--ro-bind").arg(path),
             Access::Scratch => command.arg("--tmpfs"),
-            Access::Blank => {
-                command.args(["--ro-bind-data", &pass(File::open("/dev/null")?.into())?])
+            Access::Redact | Access::Blank => {
+                command.args(["--ro-bind-data", &pass(in_memory(content)?)?])
             }
             // Far cheaper than a read-only mount, and nothing written here would last.
             Access::Hide if file.is_dir() => command.args(["--perms", "0555", "--tmpfs"]),
@@ -53,6 +54,12 @@ pub fn spawn(plan: &Plan, layout: &Layout, shim: &Path, socket: UnixStream) -> i
     command.arg("--chdir").arg(env::current_dir()?);
     command.arg("--").arg(shim);
     command.args([INIT, &pass(socket.into())?]).spawn()
+}
+
+fn in_memory(content: &str) -> io::Result<OwnedFd> {
+    let file = File::from(memfd_create("content", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all_at(content.as_bytes(), 0)?;
+    Ok(file.into())
 }
 
 fn keep_everything(command: &mut Command) {

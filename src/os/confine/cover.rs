@@ -49,6 +49,8 @@ pub fn apply(covers: &[Cover]) -> io::Result<()> {
             Access::Read => bind(path, path, MOUNT_ATTR_RDONLY),
             Access::Scratch => empty_folder(path, "mode=0755"),
             Access::Blank => bind(BLANK_FILE.as_ref(), path, MOUNT_ATTR_RDONLY),
+            // Only bubblewrap is given its content.
+            Access::Redact => Err(Errno::EINVAL),
             Access::Hide if cover.is_folder => empty_folder(path, "mode=0555"),
             Access::Hide => bind("/dev/null".as_ref(), path, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV),
         }

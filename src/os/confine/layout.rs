@@ -18,12 +18,14 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::cover::{BLANK_FILE, Cover};
-use super::{Access, Plan};
+use super::{Access, Plan, redact};
 use crate::wire::Bytes;
 
 pub struct Mount {
     pub access: Access,
     pub file: Metadata,
+    /// What a file that is blank or redacted reads as.
+    pub content: String,
     /// `init` makes it, and not bubblewrap.
     is_cover: bool,
 }
@@ -62,6 +64,7 @@ impl Layout {
             }
             let access = match *access {
                 Access::Blank if file.is_dir() => Access::Hide,
+                Access::Redact if !file.is_file() => continue,
                 access => access,
             };
             if access != Access::Hide || !is_out_of_reach(&real, &file) {
@@ -77,13 +80,20 @@ impl Layout {
             let path = PathBuf::from(path);
             let above = layout.above(&path);
             let inherited = above.map_or(rest, |(_, above)| above.access);
-            let may_widen = is_direct && access != Access::Blank;
+            let may_widen = is_direct && access <= Access::Read;
             // The host's `/dev` is out of sight already.
             let is_absent = above.is_none() && !plan.only_hides && path.starts_with("/dev");
             if inherited == access
                 || (inherited > access && !may_widen)
                 || (is_absent && access != Access::Write)
             {
+                continue;
+            }
+            if access == Access::Redact {
+                // In a repository of such files, git would commit the copy.
+                if inherited != Access::Write {
+                    layout.add_redacted(path, file, plan)?;
+                }
                 continue;
             }
             let above = above.map(|(top, _)| top.to_owned());
@@ -134,7 +144,17 @@ impl Layout {
             let identity = shows_file.then(|| (file.dev(), file.ino()));
             self.expected.push(Expected(path.as_os_str().as_bytes().to_vec(), identity));
         }
-        self.mounts.insert(path.into(), Mount { access, file, is_cover: true });
+        self.mounts
+            .insert(path.into(), Mount { access, file, content: String::new(), is_cover: true });
+    }
+
+    fn add_redacted(&mut self, path: PathBuf, file: Metadata, plan: &Plan) -> io::Result<()> {
+        if let Some(content) = redact::copy_of(&path, plan)? {
+            self.leave_to_bubblewrap(&path);
+            let mount = Mount { access: Access::Redact, file, content, is_cover: false };
+            self.mounts.insert(path.into(), mount);
+        }
+        Ok(())
     }
 
     /// Only bubblewrap can give access, and a mount must come after those above it.

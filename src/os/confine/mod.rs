@@ -27,6 +27,8 @@ pub mod launcher;
 #[cfg(target_os = "linux")]
 mod layout;
 #[cfg(target_os = "linux")]
+mod redact;
+#[cfg(target_os = "linux")]
 mod restrict;
 #[cfg(target_os = "linux")]
 mod variables;

@@ -37,6 +37,8 @@ pub enum Access {
     Scratch,
     /// It cannot be changed, nor made if it does not exist.
     Read,
+    /// A file that reads without the values of the variables that are removed.
+    Redact,
     /// A file that reads as empty, for programs that fail on one that they cannot open.
     Blank,
     /// A file that cannot be opened, or a folder that is empty.
@@ -75,10 +77,11 @@ pub enum Sockets {
     All,
 }
 
-const ACCESS_NAMES: [(Access, &str); 5] = [
+const ACCESS_NAMES: [(Access, &str); 6] = [
     (Access::Write, "write"),
     (Access::Scratch, "scratch"),
     (Access::Read, "read"),
+    (Access::Redact, "redact"),
     (Access::Blank, "blank"),
     (Access::Hide, "hide"),
 ];

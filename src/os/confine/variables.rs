@@ -66,7 +66,7 @@ pub fn for_command(plan: &Plan) -> Variables {
     variables
 }
 
-fn is_kept(plan: &Plan, name: &str, value: &OsStr) -> bool {
+pub fn is_kept(plan: &Plan, name: &str, value: &OsStr) -> bool {
     let matches = |pattern: &str| match pattern.strip_suffix('*') {
         Some(start) => name.starts_with(start),
         None => name == pattern,
