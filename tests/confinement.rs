@@ -397,6 +397,7 @@ fn the_same_holds_where_only_bubblewrap_can_mount() {
     without_system_call(libc::SYS_mount_setattr, || {
         it_writes_only_to_the_workspace_and_the_temporary_folder();
         it_reads_no_secrets();
+        a_start_up_file_brings_back_no_secret_and_still_works();
         it_changes_neither_git_nor_an_agents_settings();
     });
 }

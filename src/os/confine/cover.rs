@@ -5,8 +5,8 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -17,19 +17,20 @@ use nix::NixPath;
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
-use nix::unistd::{getegid, geteuid};
+use nix::unistd::{getegid, geteuid, unlink};
 
 use super::Access;
 use crate::wire::Bytes;
 
 /// In the command's own `/dev`, and gone before the command starts.
-pub const BLANK_FILE: &str = "/dev/blank";
+pub const STAND_IN: &str = "/dev/stand-in";
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub struct Cover {
     pub path: Bytes,
     pub access: Access,
     pub is_folder: bool,
+    pub content: String,
 }
 
 /// Each cover comes after those above it.
@@ -39,8 +40,6 @@ pub fn apply(covers: &[Cover]) -> io::Result<()> {
     if !geteuid().is_root() || getegid().as_raw() != 0 {
         unshare(CloneFlags::CLONE_NEWNS)?;
     }
-    let has_blanks = covers.iter().any(|cover| cover.access == Access::Blank);
-    has_blanks.then(|| File::create_new(BLANK_FILE)).transpose()?;
     for cover in covers {
         let path = Path::new(OsStr::from_bytes(&cover.path));
         let named = |error| io::Error::other(format!("cannot protect {path:?}: {error}"));
@@ -48,15 +47,15 @@ pub fn apply(covers: &[Cover]) -> io::Result<()> {
             Access::Write => bind(path, path, 0),
             Access::Read => bind(path, path, MOUNT_ATTR_RDONLY),
             Access::Scratch => empty_folder(path, "mode=0755"),
-            Access::Blank => bind(BLANK_FILE.as_ref(), path, MOUNT_ATTR_RDONLY),
-            // Only bubblewrap is given its content.
-            Access::Redact => Err(Errno::EINVAL),
+            Access::Redact | Access::Blank => {
+                File::create_new(STAND_IN)?.write_all(cover.content.as_bytes())?;
+                bind(STAND_IN.as_ref(), path, MOUNT_ATTR_RDONLY).and_then(|()| unlink(STAND_IN))
+            }
             Access::Hide if cover.is_folder => empty_folder(path, "mode=0555"),
             Access::Hide => bind("/dev/null".as_ref(), path, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV),
         }
         .map_err(named)?;
     }
-    has_blanks.then(|| fs::remove_file(BLANK_FILE)).transpose()?;
     // The working folder would stay below a mount that now covers it.
     env::set_current_dir(cwd)
 }

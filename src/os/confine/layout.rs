@@ -17,7 +17,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use super::cover::{BLANK_FILE, Cover};
+use super::cover::{Cover, STAND_IN};
 use super::{Access, Plan, redact};
 use crate::wire::Bytes;
 
@@ -105,7 +105,7 @@ impl Layout {
                 layout.leave_to_bubblewrap(&path);
             }
         }
-        if plan.only_hides || !plan.init_can_mount || layout.above(BLANK_FILE.as_ref()).is_some() {
+        if plan.only_hides || !plan.init_can_mount || layout.above(STAND_IN.as_ref()).is_some() {
             layout.mounts.values_mut().for_each(|mount| mount.is_cover = false);
         }
         // `/proc/self/exe` leads to the shim as it was mounted when `init` started.
@@ -126,6 +126,7 @@ impl Layout {
             path: path.as_bytes().to_vec(),
             access: mount.access,
             is_folder: mount.file.is_dir(),
+            content: mount.content.clone(),
         })
     }
 
@@ -150,8 +151,7 @@ impl Layout {
 
     fn add_redacted(&mut self, path: PathBuf, file: Metadata, plan: &Plan) -> io::Result<()> {
         if let Some(content) = redact::copy_of(&path, plan)? {
-            self.leave_to_bubblewrap(&path);
-            let mount = Mount { access: Access::Redact, file, content, is_cover: false };
+            let mount = Mount { access: Access::Redact, file, content, is_cover: true };
             self.mounts.insert(path.into(), mount);
         }
         Ok(())
