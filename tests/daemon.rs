@@ -2,8 +2,10 @@
 
 mod common;
 
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::Shutdown;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
 
 use common::*;
 use execgate::wire::{Reply, Request, frame, place};
@@ -21,6 +23,36 @@ fn with_the_daemon_unreachable_nothing_runs() {
     assert!(!gate.has("project/x") && gate.daemon_pid().is_none());
     gate.operate(["daemon", "start"]);
     agent.sh("touch x").finish().succeeded();
+}
+
+#[test]
+fn an_answer_that_the_daemon_never_got_fails_and_a_closed_output_does_not() {
+    let gate = Gate::new();
+    gate.operate(["daemon", "start"]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(gate.execgate(["rules"]).stdout(writer).finish().succeeded().stderr(), "");
+
+    gate.kill_daemon();
+    let socket = gate.state().join("socket");
+    std::fs::remove_file(&socket).unwrap();
+    let listener = UnixListener::bind(&socket).unwrap();
+    // It passes the first check, and then stops reading a request that overfills the socket.
+    std::thread::spawn(move || {
+        let mut kept_open = Vec::new();
+        for mut client in listener.incoming().flatten() {
+            match client.read(&mut [0; 1024]).unwrap() {
+                1024 => client.shutdown(Shutdown::Read).unwrap(),
+                _ => drop(frame::write(&client, &Reply::Control(br#"{"Ok":null}"#.to_vec()))),
+            }
+            kept_open.push(client);
+        }
+    });
+    let id = "\u{1}".repeat(100_000);
+    let output = gate.execgate(["deny", &id]).finish();
+    // The gate's clean-up kills whatever listens there.
+    std::fs::remove_file(socket).unwrap();
+    output.exited(1).said("did not take the request");
 }
 
 #[test]

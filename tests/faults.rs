@@ -98,7 +98,9 @@ fn killing_the_daemon_under_load_loses_nothing_and_repeats_nothing() {
     let (approved, saved, rules) = (approved.concat(), saved.concat(), gate.operate(["rules"]));
     let used = approved.iter().filter(|&&number| runs(number) == 1).count();
     assert!(used > 0 && !saved.is_empty());
-    assert!(saved.iter().all(|number| rules.contains(&format!("/always-{number} "))));
+    for number in &saved {
+        assert!(rules.contains(&format!("/always-{number} ")), "{number} is not in:\n{rules}");
+    }
     println!(
         "{commands} commands, {kills} kills: {} ran, all recorded; {used} of {} approvals used, none twice; {} rules saved and kept",
         made.len(),

@@ -24,7 +24,6 @@ mod status;
 mod suggest;
 mod watch;
 
-use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -64,11 +63,7 @@ enum Cli {
 pub fn main() -> ExitCode {
     dispatch(Cli::parse()).unwrap_or_else(|error| {
         // The reader of a listing, such as `head`, has all it wants.
-        if error
-            .downcast_ref::<std::io::Error>()
-            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-            && error.chain().len() == 1
-        {
+        if output::has_lost_its_reader(&error) {
             return ExitCode::SUCCESS;
         }
         eprintln!("execgate: {}", crate::text::visible(&format!("{error:#}")));

@@ -1,8 +1,10 @@
 //! What several commands print alike.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
 
 use console::{StyledObject, style};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
 
 use crate::approval::Request;
@@ -18,6 +20,20 @@ macro_rules! say {
     };
 }
 pub(super) use say;
+
+/// Whether the error is that of a closed standard output. A socket fails in the same way.
+pub fn has_lost_its_reader(error: &anyhow::Error) -> bool {
+    let is_closed = || {
+        let stdout = io::stdout();
+        let mut asked = [PollFd::new(stdout.as_fd(), PollFlags::POLLOUT)];
+        let ended = PollFlags::POLLERR | PollFlags::POLLHUP;
+        poll(&mut asked, PollTimeout::ZERO).is_ok()
+            && asked[0].revents().is_some_and(|found| found.intersects(ended))
+    };
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+        && error.chain().len() == 1
+        && is_closed()
+}
 
 pub fn json_line(mut to: impl Write, value: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(value)?;

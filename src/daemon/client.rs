@@ -31,7 +31,8 @@ impl Conversation {
         let socket = place::connect(&paths.state)
             .context("the daemon is not running; start it with `execgate daemon start`")?;
         socket.set_read_timeout(Some(PATIENCE))?;
-        frame::write(&socket, &Request::Control(serde_json::to_vec(control)?))?;
+        frame::write(&socket, &Request::Control(serde_json::to_vec(control)?))
+            .context("the daemon did not take the request")?;
         Ok(Conversation(BufReader::new(socket)))
     }
 
