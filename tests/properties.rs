@@ -57,6 +57,8 @@ fn quoted(text: &str) -> String {
 fn nest(template: &str, text: &str, number: usize) -> String {
     let template = template.replace("NUMBER", &number.to_string());
     match template.contains("QUOTED") {
+        // find would put its own path there, and so change the command.
+        true if template.starts_with("find") && text.contains("{}") => text.to_owned(),
         true => template.replace("QUOTED", &quoted(text)),
         false => template.replace("TEXT", text),
     }

@@ -29,9 +29,8 @@ impl Call<'_, '_> {
     pub fn may_wrap(&mut self, words: &[Word]) {
         let starts_command =
             |word: &Word| matches!(known(word), Some("git" | "sh" | "bash" | "zsh" | "find"));
-        let Some(mut command) = words.iter().map(known).collect::<Option<Vec<_>>>() else {
-            return;
-        };
+        // What the known words show does not depend on the others.
+        let mut command: Vec<_> = words.iter().map(|word| known(word).unwrap_or("_")).collect();
         let lower = command[0].to_ascii_lowercase();
         // git keeps each subcommand as a program too.
         let of_git = command[0].rsplit('/').next().and_then(|name| name.strip_prefix("git-"));

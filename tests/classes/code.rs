@@ -20,6 +20,8 @@ fn a_wrapper_is_judged_by_what_it_runs() {
         find src -exec sh -c 'rm -rf {}' \;
         parallel sh -c 'git clean -fd' ::: a
         unheard-of git clean -fd
+        unheard-of "$(date)" git reset --hard
+        xargs kill -9 -1
         RM -rf src
         python3 -c 'import subprocess; subprocess.run(["rm", "-rf", "src"])'
         git -c core.fsmonitor='rm -rf src' status

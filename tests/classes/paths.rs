@@ -67,6 +67,8 @@ fn a_recursive_read_names_the_secrets_it_would_reach() {
         "grep -r TOKEN .",
         "rg --hidden TOKEN",
         "rg -uu TOKEN < /dev/null",
+        "echo TOKEN | rg -uu -f -",
+        "bash <<< 'rg -uu TOKEN'",
         "find . -type f | xargs grep TOKEN",
         "grep --context 3 -r TOKEN",
     ] {

@@ -35,7 +35,7 @@ impl Call<'_, '_> {
                 arguments.has("-v --inverse")
                     || (arguments.operands.is_empty() && arguments.has("-u -U --user --euid --uid"))
             }
-            false => words.len() > 1 && words.last().and_then(known) == Some("-1"),
+            false => words.iter().skip(1).any(|word| known(word) == Some("-1")),
         };
         let names_gate = |word: &Word| match word {
             Word::Known(name) if by_name => {

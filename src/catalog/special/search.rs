@@ -111,8 +111,10 @@ impl Call<'_, '_> {
             return self.list(roots, filter, arguments.has("-t --type"));
         }
         let has_pattern = arguments.has("-e --regexp -f --file --type-list");
-        let searches_here =
-            !matches!(self.scope.input, Input::Pipe(_)) && !arguments.has("--type-list");
+        // Input that gives the patterns is not what is searched.
+        let searches_input = matches!(self.scope.input, Input::Pipe(_))
+            && arguments.values("-f --file").all(|file| known(file).is_some_and(|it| it != "-"));
+        let searches_here = !searches_input && !arguments.has("--type-list");
         self.search(arguments, usize::from(!has_pattern), Some(filter), searches_here);
     }
 

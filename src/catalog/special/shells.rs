@@ -5,7 +5,7 @@ use crate::catalog::arguments::{Arguments, known, known_start};
 use crate::catalog::call::Call;
 use crate::catalog::effects::Use;
 use crate::catalog::line::{Inner, Scope};
-use crate::catalog::output::{Input, Printed};
+use crate::catalog::output::{Input, Output, Printed};
 use crate::catalog::scripts::dialect;
 use crate::shell::{Dialect, Word};
 use crate::text::from_os;
@@ -101,7 +101,10 @@ impl Call<'_, '_> {
         match input.printed {
             _ if input.downloaded => self.raise(Class::Danger, "runs downloaded code"),
             Printed::Text(text) => {
-                let scope = Scope { input: Input::Pipe(None), ..self.scope.clone() };
+                // What the shell leaves of its input could be anything.
+                let rest = Output { downloaded: self.line.has_downloaded, ..Output::default() };
+                let input = Input::File(self.line.add_output(rest));
+                let scope = Scope { input, ..self.scope.clone() };
                 self.wrap_in(
                     Inner::Text { text: text.to_string(), arguments: arguments.to_vec(), dialect },
                     scope,
