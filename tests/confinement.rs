@@ -195,6 +195,14 @@ fn a_start_up_file_brings_back_no_secret_and_still_works() {
 }
 
 #[test]
+fn a_start_up_file_that_is_read_only_stays_so_in_a_writable_folder() {
+    let gate = with_settings("read_only = ['bashrc']");
+    gate.write("project/bashrc", "OWN_TOKEN=shown\n");
+    symlink("project/bashrc", gate.home.join(".bashrc")).unwrap();
+    assert_attempts(&gate, &[("write('bashrc')", false), ("read('bashrc')", true)]);
+}
+
+#[test]
 fn it_changes_neither_git_nor_an_agents_settings() {
     let gate = auto();
     for file in

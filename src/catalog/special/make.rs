@@ -11,9 +11,15 @@ const MAX_LINES: usize = 256;
 impl Call<'_, '_> {
     pub fn make(&mut self, arguments: &Arguments) {
         for rules in arguments.values("-E --eval") {
+            if self.line.is_downloaded(rules) {
+                self.raise(Class::Danger, "runs downloaded code");
+            }
             self.inline_makefile(rules.as_written());
         }
         for file in arguments.values("-f --file --makefile") {
+            if known(file) != Some("-") {
+                self.script_file(file);
+            }
             if !matches!(known(file), Some("-" | "/dev/stdin" | "/dev/fd/0")) {
                 continue;
             }
@@ -26,7 +32,9 @@ impl Call<'_, '_> {
         }
         // A recipe that names the variable runs its value.
         for (name, value) in arguments.operand_words().filter_map(|it| known(it)?.split_once('=')) {
-            if value.contains(' ') || name.ends_with('!') {
+            let names_tool =
+                value.split_once(' ').is_some_and(|it| self.line.catalog.tool(it.0).is_some());
+            if names_tool || value.contains([';', '&', '|', '`', '(']) || name.ends_with('!') {
                 self.make_command(value);
             }
         }

@@ -49,7 +49,7 @@ impl Layout {
         let mut entries: Vec<_> = plan.paths.iter().collect();
         entries.sort_by_key(|(_, access)| *access);
         let mut found = BTreeMap::<OsString, (Access, Metadata, bool)>::new();
-        let mut uncovered = Vec::new();
+        let (mut uncovered, mut redacted) = (Vec::new(), Vec::new());
         for (path, access) in entries {
             let located = locate(path);
             let is_direct = located.as_ref().is_ok_and(|(real, _)| real == path);
@@ -64,7 +64,10 @@ impl Layout {
             }
             let access = match *access {
                 Access::Blank if file.is_dir() => Access::Hide,
-                Access::Redact if !file.is_file() => continue,
+                Access::Redact => {
+                    redacted.extend(file.is_file().then_some((real, file)));
+                    continue;
+                }
                 access => access,
             };
             if access != Access::Hide || !is_out_of_reach(&real, &file) {
@@ -80,20 +83,13 @@ impl Layout {
             let path = PathBuf::from(path);
             let above = layout.above(&path);
             let inherited = above.map_or(rest, |(_, above)| above.access);
-            let may_widen = is_direct && access <= Access::Read;
+            let may_widen = is_direct && access != Access::Blank;
             // The host's `/dev` is out of sight already.
             let is_absent = above.is_none() && !plan.only_hides && path.starts_with("/dev");
             if inherited == access
                 || (inherited > access && !may_widen)
                 || (is_absent && access != Access::Write)
             {
-                continue;
-            }
-            if access == Access::Redact {
-                // In a repository of such files, git would commit the copy.
-                if inherited != Access::Write {
-                    layout.add_redacted(path, file, plan)?;
-                }
                 continue;
             }
             let above = above.map(|(top, _)| top.to_owned());
@@ -104,6 +100,9 @@ impl Layout {
             if inherited > access || inherited == Access::Scratch {
                 layout.leave_to_bubblewrap(&path);
             }
+        }
+        for (path, file) in redacted {
+            layout.add_redacted(path, file, plan)?;
         }
         if plan.only_hides || !plan.init_can_mount || layout.above(STAND_IN.as_ref()).is_some() {
             layout.mounts.values_mut().for_each(|mount| mount.is_cover = false);
@@ -149,7 +148,11 @@ impl Layout {
             .insert(path.into(), Mount { access, file, content: String::new(), is_cover: true });
     }
 
+    /// It takes no other entry's place. In a writable folder, git would commit the copy.
     fn add_redacted(&mut self, path: PathBuf, file: Metadata, plan: &Plan) -> io::Result<()> {
+        if self.above(&path).is_some_and(|(top, it)| top == path || it.access != Access::Read) {
+            return Ok(());
+        }
         if let Some(content) = redact::copy_of(&path, plan)? {
             let mount = Mount { access: Access::Redact, file, content, is_cover: true };
             self.mounts.insert(path.into(), mount);
